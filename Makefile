@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench schemas
+
+demo: .venv/base.stamp
+	mkdir -p build
+	$(BIN)/circleconv convert recipes/tensorflow/while_v1.pbtxt -I Hole -o build/while.circle
+	$(BIN)/circleconv dump build/while.circle
+
+test: .venv/dev.stamp
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/dev.stamp
+	$(BIN)/python -m benchmarks $(BENCH)
+
+schemas: .venv/dev.stamp
+	$(BIN)/python -m schemas.flatbuffer_tables
+	$(BIN)/python -m schemas.tensorflow_table
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/base.stamp: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/dev.stamp: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[test,lint]'
+	touch $@

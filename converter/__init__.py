@@ -1,0 +1,56 @@
+"""Convert TensorFlow GraphDefs and TFLite files to circle. docs/api.md describes this API."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from converter.api.checking import validate as validate
+    from converter.api.converting import convert as convert
+    from converter.api.dumping import dump as dump
+    from converter.api.loading import LoadOptions as LoadOptions
+    from converter.api.loading import load as load
+    from converter.api.saving import save as save
+    from converter.errors import ConverterError as ConverterError
+    from converter.errors import FileError as FileError
+    from converter.errors import Finding as Finding
+    from converter.errors import InvalidModelError as InvalidModelError
+    from converter.errors import OptionError as OptionError
+    from converter.errors import UnsupportedError as UnsupportedError
+    from converter.ir import Constant as Constant
+    from converter.ir import Graph as Graph
+    from converter.ir import Module as Module
+    from converter.ir import Node as Node
+    from converter.ir import Signature as Signature
+    from converter.ir import Value as Value
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that a command pays only for what it runs.
+_HOMES = {
+    "api.batching": ["batch"],
+    "api.inspecting": ["inspect"],
+    "api.running": ["run"],
+    "api.verifying": ["verify"],
+    "api.checking": ["validate"],
+    "api.converting": ["convert"],
+    "api.dumping": ["dump"],
+    "api.loading": ["LoadOptions", "load"],
+    "api.saving": ["save"],
+    "errors": ["ConverterError", "FileError", "Finding", "InvalidModelError", "OptionError", "UnsupportedError"],
+    "ir": ["Constant", "Graph", "Module", "Node", "Signature", "Value"],
+}
+__all__ = sorted(name for names in _HOMES.values() for name in names)  # noqa: PLE0605
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            value = globals()[name] = getattr(import_module(f"converter.{home}"), name)
+            return value
+    raise AttributeError(f"module 'converter' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The functions that join the stages. `converter` exports them."""

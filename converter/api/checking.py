@@ -1,0 +1,20 @@
+"""`validate`: IR to findings."""
+
+from __future__ import annotations
+
+from converter.api.guard import guarded
+from converter.errors import Finding
+from converter.ir import Module
+from converter.validators.control_flow import check_control_flow
+from converter.validators.structure import check_structure
+
+
+def model_rules(module: Module) -> list[Finding]:
+    """The findings that every conversion looks for."""
+    return list(dict.fromkeys([*module.findings, *check_structure(module), *check_control_flow(module)]))
+
+
+@guarded
+def validate(module: Module) -> list[Finding]:
+    """Every error and warning about a model."""
+    return model_rules(module)

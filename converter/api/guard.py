@@ -1,0 +1,36 @@
+"""What every API call is wrapped in."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from converter.errors import UnsupportedError
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+def guarded(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Report a model that exhausts memory as an error, and pause the cycle collector.
+
+    A model is many small objects that all stay alive, and scanning them again and again doubles the time.
+    """
+
+    @wraps(function)
+    def call(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return function(*args, **kwargs)
+        except MemoryError:
+            raise UnsupportedError.of("limit", "there is not enough memory for this model") from None
+        except RecursionError:
+            raise UnsupportedError.of("limit", "the model is nested too deeply") from None
+        finally:
+            if was_enabled:
+                gc.enable()
+
+    return call

@@ -1,0 +1,80 @@
+"""`save`: IR to a file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import BinaryIO, Literal
+
+from converter.api.checking import model_rules
+from converter.api.guard import guarded
+from converter.errors import Finding, InvalidModelError, OptionError, errors_among
+from converter.exporters.flatbuffer import export_flatbuffer
+from converter.formats.output import write_file, write_stream
+from converter.formats.source import file_error
+from converter.ir import Constant, Module
+
+Destination = str | os.PathLike[str] | BinaryIO
+IoOrder = Literal["signature", "file"]
+OUTPUT_FORMATS = ("circle", "tflite", "recipe")
+
+
+def output_format(dest: Destination, format: str | None) -> str:
+    """The given format, or the suffix's. A stream, a device or a FIFO gets circle."""
+    if format is None and isinstance(dest, str | os.PathLike):
+        format = os.path.splitext(dest)[1][1:].lower()
+        if format not in OUTPUT_FORMATS:
+            if os.path.exists(dest) and not os.path.isfile(dest):
+                return "circle"
+            suffixes = ", ".join(f".{name}" for name in OUTPUT_FORMATS)
+            message = f"the name {os.fspath(dest)!r} does not say which format to write"
+            raise OptionError.of("option", message, f"end it with one of {suffixes}, or use --to")
+    if format is not None and format not in OUTPUT_FORMATS:
+        raise OptionError.of("option", f"the output format must be one of {', '.join(OUTPUT_FORMATS)}, not {format!r}")
+    return format or "circle"
+
+
+def require_valid(module: Module, validate: bool) -> list[Finding]:
+    """The warnings, or an error. Without `validate`, only indices are checked, and not even those in a recipe."""
+    findings = model_rules(module) if validate else list(module.findings)
+    if not validate and module.source_format == "recipe":
+        return [finding._replace(severity="warning") for finding in findings]
+    if errors_among(findings):
+        raise InvalidModelError(findings)
+    return findings
+
+
+def write(module: Module, dest: Destination, format_name: str, io_order: IoOrder) -> list[Finding]:
+    if io_order not in ("signature", "file"):
+        raise OptionError.of("option", f"io_order must be 'signature' or 'file', not {io_order!r}")
+    pieces: Iterable[bytes | Constant]
+    if format_name == "recipe":
+        from converter.exporters.recipe import export_recipe
+
+        pieces, warnings = export_recipe(module)
+    else:
+        pieces, warnings = export_flatbuffer(module, format_name, format_name == "circle" and io_order == "signature")
+    if isinstance(dest, str | os.PathLike):
+        write_file(os.fspath(dest), pieces)
+        return warnings
+    try:
+        write_stream(dest, pieces)
+    except BrokenPipeError:
+        raise  # The reader has seen enough, which is no fault of a file.
+    except OSError as error:
+        raise file_error("write", str(getattr(dest, "name", "the stream")), error) from None
+    return warnings
+
+
+@guarded
+def save(
+    module: Module,
+    dest: Destination,
+    *,
+    format: str | None = None,
+    io_order: IoOrder = "signature",
+    validate: bool = True,
+) -> list[Finding]:
+    """Write a model as it is, to a path or a binary stream, and return the warnings."""
+    format_name = output_format(dest, format)
+    return require_valid(module, validate) + write(module, dest, format_name, io_order)

@@ -1,0 +1,46 @@
+"""The `circleconv` command. Each subcommand is a thin module over the Python API."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+import converter
+from converter.cli import commands
+from converter.cli.messages import report
+
+
+class _Commands(click.Group):
+    """Loads only the subcommand that runs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        files = os.listdir(commands.__path__[0])
+        return sorted(name.removesuffix(".py") for name in files if name.endswith(".py") and name[0] != "_")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = getattr(import_module(f"{commands.__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except converter.ConverterError as error:
+            report(error.findings)
+            sys.exit(1)
+
+
+@click.group("circleconv", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(converter.__version__, prog_name="circleconv", message="%(prog)s %(version)s")
+def main() -> None:
+    """Convert TensorFlow GraphDefs and TFLite files to circle, and look inside models.
+
+    \b
+    Example:
+      circleconv convert model.tflite -o model.circle
+    """

@@ -1,0 +1,64 @@
+"""The options that say how to read a model, which several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def parse_names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def parse_shapes(text: str) -> list[list[int]]:
+    """`1,4:2` is two shapes, and an empty entry is a scalar."""
+    try:
+        shapes = [[int(dim) for dim in entry.split(",")] if entry.strip() else [] for entry in text.split(":")]
+    except ValueError:
+        shapes = [[-2]]
+    if any(not -1 <= dim < 1 << 31 for shape in shapes for dim in shape):
+        raise click.BadParameter(f"{text!r} is not a list of shapes such as 1,224,224,3:1,-1")
+    return shapes
+
+
+def parse_values(entries: tuple[str, ...]) -> dict[str, str]:
+    if wrong := [entry for entry in entries if "=" not in entry]:
+        raise click.BadParameter(f"{wrong[0]!r} is not of the form NAME=VALUE")
+    return dict(entry.split("=", 1) for entry in entries)
+
+
+def _parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    return lambda _context, _parameter, text: None if text is None else parse(text)
+
+
+_LOAD_OPTIONS = [
+    click.option(
+        "-I", "--input_arrays", "--input-arrays", "inputs", metavar="NAMES", callback=_parsed(parse_names),
+        help="A graph's inputs, such as a,b:1. Default: its placeholders.",
+    ),
+    click.option(
+        "-O", "--output_arrays", "--output-arrays", "outputs", metavar="NAMES", callback=_parsed(parse_names),
+        help="A graph's outputs. Default: the results that nothing uses.",
+    ),
+    click.option(
+        "-s", "--input_shapes", "--input-shapes", "input_shapes", metavar="SHAPES", callback=_parsed(parse_shapes),
+        help="The inputs' shapes, such as 1,4:1,2. An empty entry is a scalar, and -1 an unknown dim.",
+    ),
+    click.option(
+        "--set", "values", metavar="NAME=VALUE", multiple=True, callback=_parsed(parse_values),
+        help="Pin a graph's tensor to a value, such as is_training=false.",
+    ),
+    click.option("--float32", is_flag=True, help="Narrow a float64 graph to float32."),
+    click.option("--allow-custom-ops", is_flag=True, help="Write a graph's unsupported ops as CUSTOM."),
+]  # fmt: skip
+
+
+def load_options(command: _Command) -> _Command:
+    """The command receives these as the keyword arguments of `converter.load`."""
+    for option in reversed(_LOAD_OPTIONS):
+        command = option(command)
+    return command

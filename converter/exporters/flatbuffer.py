@@ -1,0 +1,118 @@
+"""IR to a circle or TFLite file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from converter.errors import Finding, UnsupportedError
+from converter.exporters.records import record_from_module
+from converter.formats.attachment import move_attachment
+from converter.formats.flatbuffer_writer import ALIGNMENT, ENCODING_ERRORS, Piece, misfits, write_model
+from converter.formats.schema import Record, Schema, schema
+from converter.formats.table_image import MAX_FLATBUFFER
+from converter.ir import Constant, Module
+
+_OFFSET_WARNING = Finding(
+    "offset-buffers",
+    "the model is over 2 GiB, so its weights are stored by offset: luci and LiteRT load that, onert does not",
+    "warning",
+)
+# An offset field of 0 or 1 means "unused", and luci also refuses a size of 1.
+_SMALLEST_OFFSET_BUFFER = 2
+_LARGE_CUSTOM_OPTIONS = 64 << 20
+
+
+def export_flatbuffer(module: Module, format_name: str, sort_io: bool) -> tuple[list[Piece], list[Finding]]:
+    """The file as pieces to write in order, and any warnings."""
+    model = record_from_module(module, format_name, sort_io)
+    target = schema(format_name)
+    blobs = [operator for graph in model["subgraphs"] for operator in graph["operators"]
+             if "custom_options" in operator and isinstance(operator["custom_options"], Constant)]  # fmt: skip
+    weights = sum(buffer["data"].nbytes + ALIGNMENT for buffer in model["buffers"] if buffer)
+    too_large = weights + sum(operator["custom_options"].nbytes for operator in blobs) > MAX_FLATBUFFER
+    try:
+        pieces = []
+        if not too_large and not module.offset_buffers:
+            pieces = _inline(model, target, blobs)
+        if not pieces:
+            pieces = _by_offset(model, target, blobs)
+            too_large = not module.offset_buffers
+    except ENCODING_ERRORS:
+        findings = list(dict.fromkeys(_refusals(module, model, target)))
+        if not findings:
+            raise
+        raise UnsupportedError(findings) from None
+    _append_trailers(module, pieces)
+    return pieces, [_OFFSET_WARNING] if too_large else []
+
+
+def _size(pieces: list[Piece]) -> int:
+    return sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in pieces)
+
+
+def _inline(model: Record, target: Schema, blobs: list[Record]) -> list[Piece]:
+    """Nothing if the tables take the model over the limit."""
+    for operator in blobs:
+        operator["custom_options"] = bytes(operator["custom_options"].read())
+    pieces = write_model(model, target)
+    return pieces if _size(pieces) <= MAX_FLATBUFFER else []
+
+
+def _by_offset(model: Record, target: Schema, blobs: list[Record]) -> list[Piece]:
+    outside: list[tuple[Record, str, Constant]] = []
+    for buffer in model["buffers"]:
+        if buffer and buffer["data"].nbytes >= _SMALLEST_OFFSET_BUFFER:
+            data = buffer.pop("data")
+            buffer.update(offset=0, size=data.nbytes)
+            outside.append((buffer, "offset", data))
+    for operator in blobs:
+        if isinstance(data := operator["custom_options"], bytes):
+            continue
+        if data.nbytes < _LARGE_CUSTOM_OPTIONS:
+            operator["custom_options"] = bytes(data.read())
+        else:
+            operator.update(custom_options=b"", large_custom_options_offset=0, large_custom_options_size=data.nbytes)
+            outside.append((operator, "large_custom_options_offset", data))
+    # The offsets' values do not change the size of the tables, so a first pass finds where they end.
+    position = _size(write_model(model, target))
+    trailer: list[Piece] = []
+    for record, field, data in outside:
+        padding = -position % ALIGNMENT
+        record[field] = position + padding
+        trailer += [bytes(padding), data]
+        position += padding + data.nbytes
+    return write_model(model, target) + trailer
+
+
+def _append_trailers(module: Module, pieces: list[Piece]) -> None:
+    if module.payload:
+        offset, code = module.payload
+        if _size(pieces) > offset:
+            message = (
+                f"DISPATCH_OP expects its precompiled code at byte {offset}, but the model no longer fits before it"
+            )
+            raise UnsupportedError.of("cannot-hold", message, "convert the model as it was before it was precompiled")
+        pieces += [bytes(offset - _size(pieces)), code]
+    if module.attachment:
+        pieces.append(move_attachment(module.attachment, _size(pieces)))
+
+
+def _refusals(module: Module, model: Record, target: Schema) -> Iterator[Finding]:
+    """One finding for each thing that the format cannot hold, at its first use."""
+    seen: set[str] = set()
+
+    def refuse(table: str, record: Record, subgraph: str = "", node: str = "") -> Iterator[Finding]:
+        for misfit in misfits(target, table, record):
+            if misfit not in seen:
+                seen.add(misfit)
+                yield Finding("cannot-hold", f"a .{target.name} file cannot hold {misfit}", "error", subgraph, node)
+
+    for (graph, label), record in zip(module.graph_labels().items(), model["subgraphs"], strict=True):
+        for tensor in record["tensors"]:
+            yield from refuse("Tensor", tensor, label, f"tensor {tensor['name']!r}")
+        for position, (node, operator) in enumerate(zip(graph.nodes, record["operators"], strict=True)):
+            where = f"op {position} {node.label}"
+            yield from refuse("OperatorCode", model["operator_codes"][operator["opcode_index"]], label, where)
+            yield from refuse("Operator", operator, label, where)
+        yield from refuse("SubGraph", graph.extra, label)
+    yield from refuse("Model", {name: value for name, value in model.items() if name != "subgraphs"})

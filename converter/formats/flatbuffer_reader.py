@@ -1,0 +1,191 @@
+"""Decode a circle or TFLite file into records, checking every offset.
+
+Tables that share a vtable share a layout, so each layout is compiled once into a function that reads all of
+its fields with one `struct` call. Only schema names and numbers go into that code, never text from a file.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from converter.errors import ConverterError, InvalidModelError
+from converter.formats.schema import Field, Record, Schema
+from converter.formats.source import Source
+from converter.formats.table_image import table_image
+
+# Shared offsets let a small file describe an endless model, so reading has a budget of work:
+# one unit for a vector's element or 8 bytes of text, and 16 for a table.
+_UNITS_PER_BYTE = 8
+_UNITS_PER_TABLE = 16
+_MAX_UNITS = 64_000_000
+_MAX_LAYOUTS = 2_000
+
+_Decoder = Callable[["_Reader", int], Record]
+_uint32 = struct.Struct("<I").unpack_from
+_int32 = struct.Struct("<i").unpack_from
+
+
+def read_model(source: Source, schema: Schema) -> Record:
+    """The Model record. `Buffer.data` is a Constant, and no weight has been read."""
+    reader = _Reader(source, schema)
+    try:
+        return reader.table("Model", _uint32(reader.image, 0)[0])
+    except struct.error:
+        raise _damaged("an offset points past the end of the file") from None
+
+
+def _damaged(cause: str) -> ConverterError:
+    return InvalidModelError.of("damaged", f"the file is cut short or damaged: {cause}")
+
+
+class _Layouts(dict[int, _Decoder]):
+    """One table type's decoders, by the position of their vtable."""
+
+    def __init__(self, image: Any, schema: Schema, table: str) -> None:
+        self._image, self._schema, self._table = image, schema, table
+        self._distinct: set[bytes] = set()
+
+    def __missing__(self, position: int) -> _Decoder:
+        size = struct.unpack_from("<H", self._image, position)[0] if position >= 0 else 0
+        vtable = self._image[position : position + size]
+        if not 4 <= size <= 256 or size % 2 or len(vtable) < size:
+            raise _damaged(f"a {self._table} table has no valid field list")
+        self._distinct.add(vtable[4:])
+        if len(self._distinct) > _MAX_LAYOUTS:
+            raise InvalidModelError.of("limit", f"{self._table} tables come in more than {_MAX_LAYOUTS} layouts")
+        decoder = self[position] = _compile(self._schema, self._table, vtable[4:])
+        return decoder
+
+
+class _Reader:
+    __slots__ = ("budget", "end", "image", "layouts", "schema", "source")
+
+    def __init__(self, source: Source, schema: Schema) -> None:
+        self.source, self.schema = source, schema
+        self.image = table_image(source, schema)
+        self.end = len(self.image)
+        self.budget = min(_UNITS_PER_BYTE * source.size + 100_000, _MAX_UNITS)
+        self.layouts: dict[str, _Layouts] = {}
+
+    def layouts_of(self, table: str) -> _Layouts:
+        if table not in self.layouts:
+            self.layouts[table] = _Layouts(self.image, self.schema, table)
+        return self.layouts[table]
+
+    def table(self, table: str, position: int) -> Record:
+        layouts = self.layouts.get(table) or self.layouts_of(table)
+        return layouts[position - _int32(self.image, position)[0]](self, position)
+
+    def tables(self, table: str, position: int) -> list[Record]:
+        image, layouts = self.image, self.layouts_of(table)
+        (count,) = _uint32(image, position)
+        self.spend(position + 4 + 4 * count, _UNITS_PER_TABLE * count)
+        records = []
+        for offset in struct.unpack_from(f"<{count}I", image, position + 4):
+            position += 4
+            start = position + offset
+            records.append(layouts[start - _int32(image, start)[0]](self, start))
+        return records
+
+    def spend(self, end: int, units: int) -> None:
+        if end > self.end:
+            raise _damaged("a vector runs past the end of the file")
+        self.budget -= units
+        if self.budget < 0:
+            message = "the file describes far more than any real model, or reaches its tables many times over"
+            raise InvalidModelError.of("limit", message)
+
+    def long_vector(self, code: str, position: int, count: int) -> tuple[Any, ...]:
+        self.spend(position + 4 + count * struct.calcsize(code), count)
+        return struct.unpack_from(f"<{count}{code}", self.image, position + 4)
+
+    def blob(self, position: int) -> bytes:
+        (count,) = _uint32(self.image, position)
+        self.spend(position + 4 + count, count >> 5)
+        return self.image[position + 4 : position + 4 + count]
+
+    def weights(self, position: int) -> Any:
+        (count,) = _uint32(self.image, position)
+        self.spend(position + 4 + count, 0)
+        return self.source.constant(position + 4, count)
+
+
+_SHORT = 9
+
+
+@lru_cache
+def _short_vectors(code: str) -> list[Any]:
+    return [struct.Struct(f"<4x{count}{code}").unpack_from for count in range(_SHORT)]
+
+
+@lru_cache(maxsize=4096)
+def _compile(schema: Schema, table: str, vtable: bytes) -> _Decoder:
+    offsets = {slot: offset for slot, (offset,) in enumerate(struct.iter_unpack("<H", vtable)) if offset}
+    names: dict[str, Any] = {"uint32": _uint32}
+    codes: dict[int, str] = {}
+    lines: list[str] = []
+    entries: list[str] = []
+    known = set()
+    for field in schema.fields(table).values():
+        slot, is_union = field.slot, field.type.startswith("union:")
+        known |= {slot, slot - is_union}
+        # A union counts only with both its tag and its table.
+        if slot not in offsets or (is_union and slot - 1 not in offsets):
+            continue
+        codes[slot] = field.type if field.is_scalar else "I"
+        if is_union:
+            codes[slot - 1] = "B"
+        if field.enum or is_union:
+            names[f"names{slot}"] = schema.member_names(field.enum or field.child)
+        if not field.is_scalar:
+            lines.append(f"at = position + {offsets[slot]} + f{slot}")
+        lines += _field_lines(table, field, names)
+        entries.append(f"{field.name!r}: f{slot}")
+    entries += [f"'#{slot}': True" for slot in offsets if slot not in known]
+
+    layout, end = "<", 0
+    in_order = sorted(codes, key=offsets.__getitem__)
+    for slot in in_order:
+        if offsets[slot] < max(end, 4):
+            raise _damaged(f"the fields of a {table} table overlap")
+        layout += f"{offsets[slot] - end}x{codes[slot]}"
+        end = offsets[slot] + struct.calcsize(f"<{codes[slot]}")
+    names["unpack"] = struct.Struct(layout).unpack_from
+    if in_order:
+        lines[:0] = ["image = reader.image", "".join(f"f{slot}, " for slot in in_order) + "= unpack(image, position)"]
+    lines.append(f"return {{{', '.join(entries)}}}")
+    exec("def decode(reader, position):\n " + "\n ".join(lines), names)
+    decoder: _Decoder = names["decode"]
+    return decoder
+
+
+def _field_lines(table: str, field: Field, names: dict[str, Any]) -> list[str]:
+    """Code that turns the variable `f<slot>` into the field's value; an offset's target is at `at`."""
+    slot, kind = field.slot, field.type
+    value = f"f{slot}"
+    if field.is_scalar:
+        return [f"{value} = names{slot}[{value}]"] if field.enum else []
+    if kind == "string":
+        return [
+            "count, = uint32(image, at)",
+            "if count > 255 or at + 4 + count > reader.end: reader.spend(at + 4 + count, count >> 3)",
+            f"{value} = image[at + 4 : at + 4 + count].decode('utf-8', 'surrogateescape')",
+        ]
+    if kind.startswith("table:"):
+        return [f"{value} = reader.table({field.child!r}, at)"]
+    if kind.startswith("[table:"):
+        return [f"{value} = reader.tables({field.child!r}, at)"]
+    if kind.startswith("union:"):
+        tag = f"f{slot - 1}"
+        return [f"{value} = (names{slot}[{tag}], reader.table(names{slot}[{tag}], at)) if {tag} else None"]
+    if kind == "[B]":
+        return [f"{value} = reader.{'weights' if table == 'Buffer' else 'blob'}(at)"]
+    names[f"short{slot}"] = _short_vectors(kind[1])
+    lines = [
+        "count, = uint32(image, at)",
+        f"{value} = short{slot}[count](image, at) if count < {_SHORT} else reader.long_vector({kind[1]!r}, at, count)",
+    ]
+    return [*lines, f"{value} = tuple([names{slot}[number] for number in {value}])"] if field.enum else lines

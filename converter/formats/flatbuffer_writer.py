@@ -1,0 +1,214 @@
+"""Encode records as a circle or TFLite file, without touching the weights.
+
+FlatBuffers offsets point forward, so the file is built from its end, and an object is known by its distance
+from that end. As in the reader, each layout of a table is compiled once into a function.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from converter.formats.schema import IDENTIFIERS, Field, Record, Schema
+from converter.ir import Constant
+
+Piece = bytes | Constant
+ALIGNMENT = 16
+# Anything that the schema cannot hold surfaces as one of these; `misfits` then says what it was.
+ENCODING_ERRORS = (KeyError, struct.error, TypeError, OverflowError, AttributeError, ValueError)
+
+_Encoder = Callable[["_Writer", Record], int]
+_uint32 = struct.Struct("<I").pack
+_TEXT_ENDS = (b"\0\0\0\0", b"\0\0\0", b"\0\0", b"\0")
+_SHARED_VECTOR = 8
+
+
+def write_model(model: Record, schema: Schema) -> list[Piece]:
+    """The file, in order: all the tables as one piece, then the weights and the padding between them."""
+    writer = _Writer(schema)
+    buffers = [{**buffer, "data": writer.weights(buffer["data"])} if "data" in buffer else buffer
+               for buffer in model["buffers"]]  # fmt: skip
+    weights, writer.parts = writer.parts[::-1], []
+    root = writer.table("Model", {**model, "buffers": buffers})
+    writer.align(8, ALIGNMENT)
+    writer.parts.append(_uint32(writer.size + 8 - root) + IDENTIFIERS[schema.name])
+    return [b"".join(writer.parts[::-1]), *weights]
+
+
+def misfits(schema: Schema, table: str, record: Record) -> Iterator[str]:
+    """Name each part of a record that the schema cannot hold."""
+    fields = schema.fields(table)
+    for name, value in record.items():
+        field = fields.get(name)
+        if field is None:
+            yield f"{table} field {name}" + (", which is newer than our schema" if name.startswith("#") else "")
+        elif field.type.startswith("union:"):
+            if value[0] in schema.enums[field.child]:
+                yield from misfits(schema, *value)
+            else:
+                yield f"{field.child} {value[0]}"
+        elif field.child:
+            for child in value if field.type.startswith("[") else [value]:
+                yield from misfits(schema, field.child, child)
+        elif field.enum:
+            members = [value] if field.is_scalar else value
+            yield from (f"{field.enum} {member}" for member in members if member not in schema.enums[field.enum])
+        elif table != "Buffer":
+            try:
+                _Writer(schema).table(table, {name: value})
+            except ENCODING_ERRORS:
+                yield f"{table}.{name} = {value!r:.60}"
+
+
+class _Writer:
+    __slots__ = ("parts", "schema", "shared", "size", "vtables")
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.parts: list[Any] = []
+        self.size = 0
+        self.vtables: dict[bytes, int] = {}
+        self.shared: dict[tuple[int, ...], int] = {}
+
+    def add(self, content: bytes) -> int:
+        self.parts.append(content)
+        self.size += len(content)
+        return self.size
+
+    def align(self, coming: int, alignment: int) -> None:
+        """Pad so that the next `coming` bytes start on the alignment."""
+        if padding := -(self.size + coming) % alignment:
+            self.add(bytes(padding))
+
+    def table(self, table: str, record: Record) -> int:
+        return _encoders(self.schema, table)[tuple(record)](self, record)
+
+    def tables(self, table: str, records: Sequence[Record]) -> int:
+        encoders = _encoders(self.schema, table)
+        places = [encoders[tuple(record)](self, record) for record in reversed(records)]
+        slots = range(self.size + 4, self.size + 4 + 4 * len(places), 4)
+        offsets = [slot - place for slot, place in zip(slots, places, strict=True)]
+        return self.add(struct.pack(f"<{len(places) + 1}I", len(places), *reversed(offsets)))
+
+    def vtable(self, content: bytes) -> int:
+        place = self.vtables[content] = self.add(content + bytes(len(content) % 4))
+        return place
+
+    def shape(self, dims: Sequence[int]) -> int:
+        """Many tensors have one shape, so it is written once."""
+        place = self.vector("i", dims)
+        if len(dims) <= _SHARED_VECTOR:
+            self.shared[tuple(dims)] = place
+        return place
+
+    def vector(self, code: str, items: Sequence[Any]) -> int:
+        content = struct.pack(f"<I{len(items)}{code}", len(items), *items)
+        self.align(len(content) - 4, 8 if code in "qQd" else 4)
+        return self.add(content)
+
+    def blob(self, content: bytes | Sequence[int]) -> int:
+        self.align(len(content), ALIGNMENT)
+        return self.add(_uint32(len(content)) + bytes(content))
+
+    def weights(self, constant: Constant) -> int:
+        self.align(constant.nbytes, ALIGNMENT)
+        self.parts.append(constant)
+        self.size += constant.nbytes
+        return self.add(_uint32(constant.nbytes))
+
+
+class _Encoders(dict[tuple[str, ...], _Encoder]):
+    """One table type's encoders, by the fields that a record has."""
+
+    def __init__(self, schema: Schema, table: str) -> None:
+        self._schema, self._table = schema, table
+
+    def __missing__(self, names: tuple[str, ...]) -> _Encoder:
+        encoder = self[names] = _compile(self._schema, self._table, names)
+        return encoder
+
+
+@cache
+def _encoders(schema: Schema, table: str) -> _Encoders:
+    return _Encoders(schema, table)
+
+
+_SHORT_INTS = [struct.Struct(f"<I{count}i").pack for count in range(_SHARED_VECTOR)]
+
+
+def _compile(schema: Schema, table: str, present: tuple[str, ...]) -> _Encoder:
+    names: dict[str, Any] = {"uint32": _uint32, "ends": _TEXT_ENDS, "short_ints": _SHORT_INTS}
+    lines = (
+        ["".join(f"f{schema.fields(table)[name].slot}, " for name in present) + "= record.values()"] if present else []
+    )
+    cells: list[tuple[int, str, bool]] = []  # slot, struct code, whether it is an offset
+    for field in sorted(map(schema.fields(table).__getitem__, present), key=lambda field: field.slot):
+        if field.type.startswith("union:"):
+            cells.append((field.slot - 1, "B", False))
+        cells.append((field.slot, field.type if field.is_scalar else "I", not field.is_scalar))
+        lines += _field_lines(schema, table, field, names)
+
+    # Widest first, so that each field is aligned once the first is.
+    cells.sort(key=lambda cell: -struct.calcsize(f"<{cell[1]}"))
+    layout, offsets, arguments = "<i", {}, []
+    for slot, code, is_offset in cells:
+        offsets[slot] = struct.calcsize(layout)
+        arguments.append(f"place - {offsets[slot]} - f{slot}" if is_offset else f"f{slot}")
+        layout += code
+    layout += "x" * (-struct.calcsize(layout) % 4)
+    size = struct.calcsize(layout)
+    slots = [offsets.get(slot, 0) for slot in range(max(offsets, default=-1) + 1)]
+    names["vtable"] = struct.pack(f"<{len(slots) + 2}H", 4 + 2 * len(slots), size, *slots)
+    names["pack"] = struct.Struct(layout).pack
+    lines.append("layout = writer.vtables.get(vtable) or writer.vtable(vtable)")
+    if cells and cells[0][1] in "qQd":
+        lines.append(f"writer.align({size - 4}, 8)")
+    lines += [
+        f"place = writer.size = writer.size + {size}",
+        f"writer.parts.append(pack(layout - place, {', '.join(arguments)}))",
+        "return place",
+    ]
+    exec("def encode(writer, record):\n " + "\n ".join(lines), names)
+    encoder: _Encoder = names["encode"]
+    return encoder
+
+
+def _field_lines(schema: Schema, table: str, field: Field, names: dict[str, Any]) -> list[str]:
+    """Code that turns the variable `f<slot>` into a number to store, or into the place of what it wrote."""
+    slot, kind = field.slot, field.type
+    value = f"f{slot}"
+    if field.enum or kind.startswith("union:"):
+        names[f"numbers{slot}"] = schema.enums[field.enum or field.child]
+    if field.is_scalar:
+        return [f"{value} = numbers{slot}[{value}]"] if field.enum else []
+    if kind == "string":
+        return [
+            f"text = {value}.encode('utf-8', 'surrogateescape')",
+            "count = len(text)",
+            "writer.parts.append(uint32(count) + text + ends[count & 3])",
+            f"{value} = writer.size = writer.size + (count & -4) + 8",
+        ]
+    if kind.startswith("table:"):
+        return [f"{value} = writer.table({field.child!r}, {value})"]
+    if kind.startswith("[table:"):
+        return [f"{value} = writer.tables({field.child!r}, {value})"]
+    if kind.startswith("union:"):
+        return [f"f{slot - 1} = numbers{slot}[{value}[0]]", f"{value} = writer.table(*{value})"]
+    if kind == "[B]":
+        # `write_model` has placed the weights already.
+        return [] if table == "Buffer" else [f"{value} = writer.blob({value})"]
+    if field.enum:
+        return [f"{value} = writer.vector({kind[1]!r}, [numbers{slot}[member] for member in {value}])"]
+    if table == "Tensor":
+        return [f"{value} = writer.shared.get(tuple({value})) or writer.shape({value})"]
+    if table == "Operator" and kind == "[i]":
+        return [
+            f"count = len({value})",
+            f"if count < {len(_SHORT_INTS)}:",
+            f" writer.parts.append(short_ints[count](count, *{value}))",
+            f" {value} = writer.size = writer.size + 4 * count + 4",
+            f"else: {value} = writer.vector('i', {value})",
+        ]
+    return [f"{value} = writer.vector({kind[1]!r}, {value})"]

@@ -1,0 +1,92 @@
+"""Write a file whole or not at all, copying weights from file to file inside the kernel where it can."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import BinaryIO
+
+from converter.formats.source import FileConstant, Source, file_error
+from converter.ir import Constant
+
+_CHUNK = 4 << 20
+_KERNEL_COPY = 256 << 10
+_FLAGS = os.O_WRONLY | getattr(os, "O_BINARY", 0)
+
+
+def write_file(path: str, pieces: Iterable[bytes | Constant]) -> None:
+    """Replace `path` atomically. A symlink, FIFO or device is written through instead."""
+    try:
+        try:
+            existing: os.stat_result | None = os.stat(path)
+        except FileNotFoundError:
+            existing = None
+        if existing and not stat.S_ISREG(existing.st_mode):
+            with open(path, "wb") as file:
+                write_stream(file, pieces)
+        else:
+            _replace(os.path.realpath(path) if os.path.islink(path) else path, pieces, existing)
+    except (OSError, ValueError) as error:
+        raise file_error("write", path, error) from None
+
+
+def write_stream(file: BinaryIO, pieces: Iterable[bytes | Constant], descriptor: int | None = None) -> None:
+    """`descriptor` is the file's own, if it is a regular file."""
+    sources: set[Source] = set()
+    for piece in pieces:
+        if isinstance(piece, FileConstant):
+            sources.add(piece.source)
+            done = 0
+            if descriptor is not None and piece.nbytes >= _KERNEL_COPY:
+                file.flush()
+                done = _copy_in_kernel(piece, descriptor)
+            for start in range(done, piece.nbytes, _CHUNK):
+                file.write(piece.read(start, _CHUNK))
+        else:
+            file.write(piece.read() if isinstance(piece, Constant) else piece)
+    file.flush()
+    for source in sources:
+        source.check_unchanged()
+
+
+def _copy_in_kernel(piece: FileConstant, descriptor: int) -> int:
+    """The number of bytes copied. Plain writes do the rest, and report any real fault."""
+    done = 0
+    with suppress(AttributeError, OSError):
+        while done < piece.nbytes:
+            copied = os.copy_file_range(piece.source.descriptor, descriptor, piece.nbytes - done, piece.offset + done)
+            if not copied:
+                break
+            done += copied
+    return done
+
+
+def _replace(path: str, pieces: Iterable[bytes | Constant], existing: os.stat_result | None) -> None:
+    folder = os.path.dirname(path) or "."
+    temporary = os.path.join(folder, f".circleconv-{os.urandom(8).hex()}.tmp")
+    try:
+        unnamed = _open_unnamed(folder)
+        descriptor = os.open(temporary, _FLAGS | os.O_CREAT | os.O_EXCL, 0o666) if unnamed is None else unnamed
+        with open(descriptor, "wb", buffering=1 << 16) as file:
+            write_stream(file, pieces, descriptor)
+            if unnamed is not None:
+                # A directory descriptor, though unused, makes Python call linkat, which can follow the link.
+                os.link(f"/proc/self/fd/{descriptor}", temporary, src_dir_fd=descriptor, follow_symlinks=True)
+        if existing:
+            with suppress(OSError):
+                os.chmod(temporary, stat.S_IMODE(existing.st_mode))
+        os.replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise
+
+
+def _open_unnamed(folder: str) -> int | None:
+    """A file with no name yet, which even a kill does not leave behind. Only Linux has them."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        with suppress(OSError):
+            return os.open(folder, _FLAGS | os.O_TMPFILE, 0o666)
+    return None

@@ -1,0 +1,86 @@
+"""A TFLite or circle file to IR."""
+
+from __future__ import annotations
+
+import os
+
+from converter.errors import InvalidModelError, UnsupportedError
+from converter.formats.attachment import read_attachment
+from converter.formats.flatbuffer_reader import read_model
+from converter.formats.schema import Record, schema
+from converter.formats.source import Source
+from converter.importers.records import module_from_record
+from converter.ir import Constant, Module
+
+
+def import_flatbuffer(source: Source, format_name: str) -> Module:
+    model = read_model(source, schema(format_name))
+    for buffer in model.get("buffers", ()):
+        if buffer and buffer.get("offset", 0) > 1:
+            buffer["data"] = _span(source, buffer["offset"], buffer.get("size", 0), "a buffer")
+    for subgraph in model.get("subgraphs", ()):
+        for operator in subgraph.get("operators", ()):
+            if "large_custom_options_offset" in operator or "large_custom_options_size" in operator:
+                _inline_custom_options(source, operator)
+    module = module_from_record(model, format_name, _external_buffers(source, model))
+    module.attachment = read_attachment(source)
+    if any(code.get("custom_code") == "DISPATCH_OP" for code in model.get("operator_codes", ())):
+        module.payload = _accelerator_payload(source, module)
+    return module
+
+
+def _span(source: Source, offset: int, size: int, what: str) -> Constant:
+    if offset + size > source.size:
+        message = f"{what} ends at byte {offset + size}, but {source.path or 'the file'!r} has {source.size} bytes"
+        raise InvalidModelError.of("damaged", f"the file is cut short or damaged: {message}")
+    return source.constant(offset, size)
+
+
+def _inline_custom_options(source: Source, operator: Record) -> None:
+    offset, size = operator.pop("large_custom_options_offset", 0), operator.pop("large_custom_options_size", 0)
+    if offset > 1:
+        operator["custom_options"] = _span(source, offset, size, "an op's custom options")
+
+
+def _external_buffers(source: Source, model: Record) -> dict[int, Constant]:
+    groups = model.pop("external_buffer_groups", ())
+    files: dict[int, Source] = {}
+    constants = {}
+    for buffer in model.pop("external_buffers", ()):
+        group = buffer.get("group", 0)
+        if group >= len(groups):
+            raise InvalidModelError.of("index-range", f"an external buffer names file {group} of {len(groups)}")
+        if buffer.get("packing", "").lower() not in ("", "none", "unpacked", "raw"):
+            raise UnsupportedError.of("external-buffer", f"an external buffer is packed as {buffer['packing']!r}")
+        if group not in files:
+            files[group] = Source(_external_path(source, groups[group].get("name", "")))
+        span = _span(files[group], buffer.get("offset", 0), buffer.get("length", 0), "an external buffer")
+        constants[buffer.get("id", 0)] = span
+    return constants
+
+
+def _external_path(source: Source, name: str) -> str:
+    if not source.path:
+        raise UnsupportedError.of("external-buffer", f"the weights are in {name!r}", "give the model as a path")
+    folder = os.path.realpath(os.path.dirname(source.path))
+    path = "" if "\0" in name else os.path.realpath(os.path.join(folder, name))
+    if not path.startswith(os.path.join(folder, "")) or not os.path.isfile(path):
+        raise InvalidModelError.of("external-buffer", f"the weights file {name!r} is not in the model's folder")
+    return path
+
+
+def _accelerator_payload(source: Source, module: Module) -> tuple[int, Constant] | None:
+    """LiteRT's precompiled ops find their code by its offset in the file, outside of any buffer."""
+    from converter.formats.flexbuffer import decode_flexbuffer
+
+    offsets = []
+    for graph in module.graphs:
+        for node in graph.nodes:
+            if node.custom_code == "DISPATCH_OP":
+                options = decode_flexbuffer(node.extra.get("custom_options", b""))
+                offset = options.get("bytecode_offset") if isinstance(options, dict) else None
+                if isinstance(offset, int) and 1 < offset < source.size:
+                    offsets.append(offset)
+    if not offsets:
+        return None
+    return min(offsets), source.constant(min(offsets), source.size - len(module.attachment) - min(offsets))

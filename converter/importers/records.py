@@ -1,0 +1,211 @@
+"""A Model record to IR: indices become objects. The record is used up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from converter.errors import Finding, InvalidModelError
+from converter.formats.option_tables import TENSOR_INDEX_DETAILS, subgraph_fields
+from converter.formats.schema import Record, schema
+from converter.ir import Constant, Graph, Module, Node, Signature, StoredShape, Value
+from converter.ir.types import MAX_RANK
+
+_NOTHING = Constant(b"")
+
+
+def module_from_record(model: Record, format_name: str, external: dict[int, Constant] | None = None) -> Module:
+    """An index that is out of range becomes a stand-in and a finding, so that the model can still be shown."""
+    return _Importer(model, format_name, external or {}).module
+
+
+class _Importer:
+    def __init__(self, model: Record, format_name: str, external: dict[int, Constant]) -> None:
+        self._schema = schema(format_name)
+        self._external = external
+        subgraphs = model.pop("subgraphs", ())
+        if not subgraphs:
+            raise InvalidModelError.of("damaged", "the model has no subgraph")
+        graphs = [Graph(record.pop("name", "")) for record in subgraphs]
+        self.module = module = Module(graphs, description=model.pop("description", ""), source_format=format_name)
+        self._labels = module.graph_labels()
+        self._buffers = [self._buffer(record) if record else None for record in model.pop("buffers", ())]
+        self._opcodes = [self._opcode(record) for record in model.pop("operator_codes", ())]
+        # Old writers never set has_rank, so only its use somewhere makes its absence mean "unknown rank".
+        self._marks_rank = any(tensor.get("has_rank") for record in subgraphs for tensor in record.get("tensors", ()))
+        for graph, record in zip(graphs, subgraphs, strict=True):
+            self._fill(graph, record)
+        module.signatures = [self._signature(record) for record in model.pop("signature_defs", ())]
+        for record in model.pop("metadata", ()):
+            name = record.pop("name", "")
+            module.metadata.append((name, self._metadata(record.pop("buffer", 0), f"metadata {name!r}")))
+            self._keep_unknown("Metadata", record)
+        module.metadata_buffers = [self._metadata(index, "metadata") for index in model.pop("metadata_buffer", ())]
+        model.pop("version", None)
+        module.extra.update(model)
+
+    def _keep_unknown(self, table: str, record: Record) -> None:
+        """Tables with no object of their own leave their unknown fields on the module, for the exporter to refuse."""
+        self.module.extra.update((f"{name} of {table}", True) for name in record if name.startswith("#"))
+
+    def _out_of_range(self, graph: Graph | None, where: str, kind: str, index: int, count: int) -> None:
+        message = f"{kind} index {index} is out of range: there are {count}"
+        self.module.findings.append(
+            Finding("index-range", message, "error", self._labels[graph] if graph else "", where)
+        )
+
+    def _buffer(self, record: Record) -> Constant | None:
+        data: Constant | None = record.pop("data", None)
+        if record:
+            self._keep_unknown("Buffer", record)
+        return data if data and data.nbytes else None
+
+    def _metadata(self, index: int, where: str) -> Constant:
+        if 0 <= index < len(self._buffers):
+            return self._buffers[index] or _NOTHING
+        self._out_of_range(None, where, "buffer", index, len(self._buffers))
+        return _NOTHING
+
+    def _opcode(self, record: Record) -> tuple[str, int, str | None]:
+        self._keep_unknown("OperatorCode", record)
+        # Writers set the old field, the new one or both; an unset one reads as ADD.
+        op, old = record.get("builtin_code", "ADD"), record.get("deprecated_builtin_code", 0)
+        if op == "ADD" or self._schema.enums["BuiltinOperator"].get(op, 127) < old < 127 and old > 0:
+            op = self._schema.member_names("BuiltinOperator")[old]
+        return op, record.get("version", 1), record.get("custom_code") or None
+
+    def _fill(self, graph: Graph, record: Record) -> None:
+        graph.values = self._values(graph, record.pop("tensors", ()))
+        graph.inputs = self._lookup(graph, record.pop("inputs", ()), "inputs")
+        graph.outputs = self._lookup(graph, record.pop("outputs", ()), "outputs")
+        graph.nodes = self._nodes(graph, record.pop("operators", ()))
+        graph.extra = _without_defaults(record, self._schema.defaults("SubGraph"))
+
+    def _values(self, graph: Graph, records: Sequence[Record]) -> list[Value]:
+        values, linked = [], []
+        buffers, buffer_count, marks_rank = self._buffers, len(self._buffers), self._marks_rank
+        for record in records:
+            pop = record.pop
+            index, shape, quantization = pop("buffer", 0), pop("shape", None), pop("quantization", None)
+            data = buffers[index] if index < buffer_count else None
+            value = Value(pop("name", ""), pop("type", "FLOAT32"), shape, data, quantization, record)
+            if index >= buffer_count and index:
+                self._out_of_range(graph, f"tensor {value.name!r}", "buffer", index, buffer_count)
+            if record and (len(record) > 1 or "has_rank" not in record):
+                self._rare_tensor_fields(graph, value, record)
+            if not shape:
+                if value.data is None and not record.get("has_rank") and (marks_rank or shape is None):
+                    value.shape = None
+                elif shape is None:
+                    value.shape = ()
+                value.stored_shape = value.stored_shape or StoredShape(value.shape, shape, None)
+            elif min(shape) < 0 and not value.stored_shape:
+                value.shape = tuple(max(dim, -1) for dim in shape)
+                value.stored_shape = StoredShape(value.shape, shape, None)
+            if value.shape and len(value.shape) > MAX_RANK or shape and len(shape) > MAX_RANK:
+                raise InvalidModelError.of("limit", f"tensor {value.name!r} has more than {MAX_RANK} dims")
+            if quantization and "details" in quantization:
+                linked.append(value)
+            values.append(value)
+        graph.values = values
+        for value in linked:
+            self._link_quantization(graph, value)
+        return values
+
+    def _rare_tensor_fields(self, graph: Graph, value: Value, record: Record) -> None:
+        if signature := record.pop("shape_signature", None):
+            meaning = tuple(max(dim, -1) for dim in signature)
+            value.shape, value.stored_shape = meaning, StoredShape(meaning, value.shape, signature)
+            # An empty `shape` beside a signature is no scalar.
+            record.setdefault("has_rank", False)
+        if record.get("compression_type") == "NONE":
+            del record["compression_type"]
+        if key := record.pop("external_buffer", 0):
+            value.data = self._external.get(key)
+            if value.data is None:
+                self._out_of_range(graph, f"tensor {value.name!r}", "external buffer", key, len(self._external))
+
+    def _link_quantization(self, graph: Graph, value: Value) -> None:
+        assert value.quantization is not None
+        if value.quantization["details"] is None:
+            del value.quantization["details"]
+            return
+        table, details = value.quantization["details"]
+        for name in TENSOR_INDEX_DETAILS:
+            if name in self._schema.fields(table):
+                (details[name],) = self._lookup(graph, [details.get(name, 0)], f"tensor {value.name!r}", True)
+
+    def _lookup(self, graph: Graph, indices: Sequence[int], where: str, optional: bool = False) -> list[Any]:
+        values: list[Value | None] = []
+        for index in indices:
+            if 0 <= index < len(graph.values):
+                values.append(graph.values[index])
+            elif index == -1 and optional:
+                values.append(None)
+            else:
+                self._out_of_range(graph, where, "tensor", index, len(graph.values))
+                values.append(Value(f"<missing tensor {index}>", "FLOAT32", None, _NOTHING, extra={"missing": index}))
+        return values
+
+    def _nodes(self, graph: Graph, records: Sequence[Record]) -> list[Node]:
+        nodes: list[Node] = []
+        opcodes, defaults = self._opcodes, self._schema.defaults
+        values: dict[int, Any] = dict(enumerate(graph.values))
+        for record in records:
+            pop = record.pop
+            code, input_indices, output_indices = pop("opcode_index", 0), pop("inputs", ()), pop("outputs", ())
+            try:
+                op, version, custom_code = opcodes[code]
+                inputs = [values[index] for index in input_indices]
+                outputs = [values[index] for index in output_indices]
+            except LookupError:
+                where = f"op {len(nodes)}"
+                if code >= len(opcodes):
+                    self._out_of_range(graph, where, "opcode", code, len(opcodes))
+                op, version, custom_code = opcodes[code] if code < len(opcodes) else ("CUSTOM", 1, "<missing opcode>")
+                inputs = self._lookup(graph, input_indices, f"{where} {op}", optional=True)
+                outputs = self._lookup(graph, output_indices, f"{where} {op}")
+            node = Node(op, inputs, outputs, {}, {}, version, custom_code, None, record)
+            if options := pop("builtin_options", None) or pop("builtin_options_2", None):
+                table = node.options_table = options[0]
+                node.options = {**defaults(table), **options[1]}
+                if subgraph_fields(table):
+                    self._link_subgraphs(graph, node, len(nodes))
+            if record:
+                node.extra = _without_defaults(record, defaults("Operator"))
+                if "intermediates" in node.extra:
+                    node.extra["intermediates"] = self._lookup(graph, record["intermediates"], f"op {len(nodes)} {op}")
+            nodes.append(node)
+        return nodes
+
+    def _link_subgraphs(self, graph: Graph, node: Node, position: int) -> None:
+        for name, role, is_vector in subgraph_fields(node.options_table):
+            indices = node.options.pop(name, ())
+            roles = {f"{role}{number}": index for number, index in enumerate(indices)} if is_vector else {role: indices}
+            for key, index in roles.items():
+                node.subgraphs[key] = self._subgraph(index, graph, f"op {position} {node.label}, {key}")
+
+    def _subgraph(self, index: int, caller: Graph | None, where: str) -> Graph:
+        graphs = self.module.graphs
+        if 0 <= index < len(graphs):
+            return graphs[index]
+        self._out_of_range(caller, where, "subgraph", index, len(graphs))
+        return Graph(f"<missing subgraph {index}>", missing_index=index)
+
+    def _signature(self, record: Record) -> Signature:
+        key = record.pop("signature_key", "")
+        where = f"signature {key!r}"
+        graph = self._subgraph(record.pop("subgraph_index", 0), None, where)
+        self._labels.setdefault(graph, "")
+        sides = []
+        for entries in (record.pop("inputs", ()), record.pop("outputs", ())):
+            values = self._lookup(graph, [entry.get("tensor_index", 0) for entry in entries], where)
+            sides.append([(entry.get("name", ""), value) for entry, value in zip(entries, values, strict=True)])
+            for entry in entries:
+                self._keep_unknown("TensorMap", entry)
+        return Signature(key, graph, sides[0], sides[1], record)
+
+
+def _without_defaults(record: Record, defaults: Record) -> Record:
+    """Drop what says nothing, so that a format without the field need not refuse it."""
+    return {name: value for name, value in record.items() if value not in (None, (), b"", defaults.get(name))}

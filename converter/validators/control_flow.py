@@ -1,0 +1,110 @@
+"""Rules for WHILE and IF, and for the calls between subgraphs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from converter.errors import Finding, Severity
+from converter.ir import Graph, Module, Node, Value, compatible, format_type
+
+_Problem = tuple[str, str, Severity]
+_Side = tuple[str, Sequence[Value | None]]
+_ROLES = {"WHILE": ("cond", "body"), "IF": ("then", "else")}
+
+
+def check_control_flow(module: Module) -> Iterator[Finding]:
+    labels = module.graph_labels()
+    for graph, label in labels.items():
+        for position, node in enumerate(graph.nodes):
+            if node.op in _ROLES:
+                for code, message, severity in _check_node(node):
+                    yield Finding(code, message, severity, label, f"op {position} {node.label}")
+    if len(labels) > 1 or any(module.main.callees()):
+        yield from _check_recursion(labels)
+
+
+def _check_node(node: Node) -> Iterator[_Problem]:
+    prefix = node.op.lower()
+    if absent := [role for role in _ROLES[node.op] if role not in node.subgraphs]:
+        yield "missing-subgraph", f"it names no {' and no '.join(absent)} subgraph", "error"
+    elif None in node.inputs:
+        yield f"{prefix}-count", f"input {node.inputs.index(None)} is omitted", "error"
+    # The importer has reported a subgraph that is out of range.
+    elif all(graph.missing_index is None for graph in node.subgraphs.values()):
+        yield from _check_while(node) if node.op == "WHILE" else _check_if(node)
+
+
+def _check_while(node: Node) -> Iterator[_Problem]:
+    cond, body = node.subgraphs["cond"], node.subgraphs["body"]
+    if cond is body:
+        yield "while-same-subgraph", "cond and body are the same subgraph", "error"
+    sides = [
+        ("WHILE input", node.inputs),
+        ("WHILE output", node.outputs),
+        ("cond input", cond.inputs),
+        ("body input", body.inputs),
+        ("body output", body.outputs),
+    ]
+    yield from _match("while", sides)
+    if len(cond.outputs) != 1:
+        yield "while-cond-output", f"expected cond to have 1 output, found {len(cond.outputs)}", "error"
+    elif cond.outputs[0].dtype != "BOOL" or cond.outputs[0].shape not in (None, (), (1,), (-1,)):
+        found = format_type(cond.outputs[0].dtype, cond.outputs[0].shape)
+        yield "while-cond-output", f"cond output 0: expected bool[] or bool[1], found {found}", "error"
+
+
+def _check_if(node: Node) -> Iterator[_Problem]:
+    condition = node.inputs[0] if node.inputs else None
+    if condition is None:
+        yield "if-condition", "it has no condition", "error"
+        return
+    if condition.dtype != "BOOL" or any(dim not in (1, -1) for dim in condition.shape or ()):
+        found = format_type(condition.dtype, condition.shape)
+        yield "if-condition", f"input 0: expected a bool of one element, found {found}", "error"
+    then, otherwise = node.subgraphs["then"], node.subgraphs["else"]
+    yield from _match(
+        "if", [("IF operand", node.inputs[1:]), ("then input", then.inputs), ("else input", otherwise.inputs)]
+    )
+    yield from _match(
+        "if", [("IF output", node.outputs), ("then output", then.outputs), ("else output", otherwise.outputs)]
+    )
+
+
+def _match(prefix: str, sides: list[_Side]) -> Iterator[_Problem]:
+    """Every list of values must agree with every other, since two may differ in a dim that a third leaves open."""
+    first, count = sides[0][0], len(sides[0][1])
+    for name, values in sides[1:]:
+        if len(values) != count:
+            yield f"{prefix}-count", f"expected {count} {name}s, one for each {first}, found {len(values)}", "error"
+    sides = [side for side in sides if len(side[1]) == count]
+    for position in range(count):
+        reported = set()
+        for (known_name, known), (name, values) in combinations(sides, 2):
+            expected, found = known[position], values[position]
+            assert expected and found
+            if name in reported or known_name in reported:
+                continue
+            if expected.dtype != found.dtype or not compatible(expected.shape, found.shape):
+                reported.add(name)
+                message = (
+                    f"{name} {position}: expected {format_type(expected.dtype, expected.shape)}, as in "
+                    f"{known_name} {position}, found {format_type(found.dtype, found.shape)}"
+                )
+                yield f"{prefix}-type", message, "error"
+
+
+def _check_recursion(labels: dict[Graph, str]) -> Iterator[Finding]:
+    finished: set[Graph] = set()
+    for root in labels:
+        path = {} if root in finished else {root: root.callees()}
+        while path:
+            graph = next(reversed(path))
+            callee = next(path[graph], None)
+            if callee is None:
+                finished.add(path.popitem()[0])
+            elif callee in path:
+                message = "it calls itself" if callee is graph else f"it reaches itself through {labels[graph]}"
+                yield Finding("recursive-subgraph", message, "error", labels[callee])
+            elif callee not in finished:
+                path[callee] = callee.callees()

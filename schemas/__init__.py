@@ -1,0 +1,1 @@
+"""Scripts that derive the tables in converter/formats/tables from the formats' own packages."""

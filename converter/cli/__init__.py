@@ -13,6 +13,16 @@ import converter
 from converter.cli import commands
 from converter.cli.messages import report
 
+# What a shell reports for a command that SIGPIPE ended.
+_CLOSED_PIPE = 141
+
+
+def _discard_output() -> None:
+    """Otherwise Python tries the failed write again as it exits, and complains."""
+    null = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null, 1)
+    os.dup2(null, 2)
+
 
 class _Commands(click.Group):
     """Loads only the subcommand that runs."""
@@ -29,10 +39,17 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
-        except converter.ConverterError as error:
-            report(error.findings)
-            sys.exit(1)
+            try:
+                return super().invoke(ctx)
+            except converter.ConverterError as error:
+                report(error.findings)
+                sys.exit(1)
+            finally:
+                if sys.stdout:
+                    sys.stdout.flush()
+        except BrokenPipeError:
+            _discard_output()
+            sys.exit(_CLOSED_PIPE)
 
 
 @click.group("circleconv", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

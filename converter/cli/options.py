@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def read_source(argument: str) -> str | bytes:
+    """What to hand to the API for a model argument: the path, or for `-` the standard input."""
+    if argument != "-":
+        return argument
+    if sys.stdin is None or sys.stdin.isatty():
+        raise click.UsageError("'-' reads a model from standard input, and nothing is piped in")
+    return sys.stdin.buffer.read()
 
 
 def parse_names(text: str) -> list[str]:

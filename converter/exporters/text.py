@@ -1,9 +1,173 @@
-"""IR to diffable text, with each subgraph shown inside the op that calls it."""
+"""IR to diffable text, with each subgraph shown inside the first op that calls it."""
 
 from __future__ import annotations
 
-from converter.ir import Module
+from collections import deque
+from collections.abc import Sequence
+
+from converter.exporters import notation
+from converter.exporters.notation import fields_text, name_text, type_text
+from converter.ir import Graph, Module, Node, Signature, Value
+
+# A subgraph that lies deeper goes to the top level, so that the indentation stays bounded.
+_DEEPEST = 8
 
 
-def export_text(module: Module) -> str:
-    raise NotImplementedError
+def export_text(module: Module, graph: Graph | None = None) -> str:
+    """The whole model, or `graph` and what it calls."""
+    printer = _Printer(module)
+    if graph is None:
+        printer.header(module)
+    printer.top_level(module.all_graphs() if graph is None else [graph])
+    return "\n".join(printer.lines).lstrip("\n") + "\n"
+
+
+def model_line(module: Module) -> str:
+    return " ".join(
+        filter(None, ("model", module.source_format, module.description and notation.quoted(module.description)))
+    )
+
+
+def definition(value: Value, label: str) -> str:
+    """`%name: type {quantization and other fields}`."""
+    text = f"{label}: {type_text(value.dtype, value.shape)}"
+    fields = notation.value_fields(value)
+    if len(value.name) > notation.LONGEST_LABEL:
+        fields["name"] = value.name
+    return f"{text} {{{fields_text(fields)}}}" if fields else text
+
+
+class _Scope:
+    """The labels of one graph's values, and those that have not been defined in the text yet."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.labels = notation.labels("%", graph.all_values())
+        self.undeclared = dict.fromkeys(self.labels)
+        for value in (*graph.inputs, *(value for node in graph.nodes for value in node.outputs)):
+            self.undeclared.pop(value, None)
+
+    def uses(self, values: Sequence[Value | None]) -> str:
+        labels = self.labels
+        return ", ".join(["none" if value is None else labels[value] for value in values])
+
+    def definitions(self, values: Sequence[Value]) -> list[str]:
+        return [
+            definition(value, self.labels[value])
+            + (f" (holds {notation.constant_text(value)})" if value.data and value.data.nbytes else "")
+            for value in values
+        ]
+
+    def declarations(self, values: Sequence[Value | None], indent: str) -> list[str]:
+        """A line for each constant, variable or undefined value among these, the first time that it is met."""
+        lines = []
+        for value in values:
+            if value is not None and value in self.undeclared:
+                del self.undeclared[value]
+                lines.append(f"{indent}{definition(value, self.labels[value])} = {_origin(value)}")
+        return lines
+
+
+def _origin(value: Value) -> str:
+    if value.extra and "missing" in value.extra:
+        return "missing"
+    if value.data is not None and value.data.nbytes:
+        return f"const {notation.constant_text(value)}"
+    return "const []" if value.is_empty else "variable" if value.is_variable else "undefined"
+
+
+class _Printer:
+    def __init__(self, module: Module) -> None:
+        self.lines: list[str] = []
+        self._labels = notation.labels("@", module.all_graphs())
+        self._shown: set[Graph] = set()
+        self._postponed: deque[Graph] = deque()
+        self._options: dict[tuple[str, str | None, str], str] = {}
+        self._scopes: dict[Graph, _Scope] = {}
+
+    def _label(self, graph: Graph) -> str:
+        return self._labels.get(graph) or f"@{notation.short_name(graph.name)}"
+
+    def _scope(self, graph: Graph) -> _Scope:
+        if graph not in self._scopes:
+            self._scopes[graph] = _Scope(graph)
+        return self._scopes[graph]
+
+    def header(self, module: Module) -> None:
+        self.lines.append(model_line(module))
+        self.lines += map(self._signature, module.signatures)
+        self.lines += [f"metadata {name_text(name)} = {notation.metadata_text(data)}" for name, data in module.metadata]
+        self.lines += [f"metadata = {notation.metadata_text(data)}" for data in module.metadata_buffers]
+        if module.attachment:
+            self.lines.append(f"attachment: a zip archive of {notation.count_text(len(module.attachment), 'byte')}")
+        if module.payload:
+            self.lines.append(f"accelerator code = {notation.bytes_text(module.payload[1])}")
+        if module.extra:
+            self.lines.append(f"unknown fields: {', '.join(map(name_text, module.extra))}")
+
+    def _signature(self, signature: Signature) -> str:
+        labels = self._scope(signature.graph).labels
+        inputs, outputs = (
+            ", ".join(f"{name_text(name)}={labels.get(value) or notation.literal(value)}" for name, value in side)
+            for side in (signature.inputs, signature.outputs)
+        )
+        return f"signature {name_text(signature.key)} = {self._label(signature.graph)}({inputs}) -> ({outputs})"
+
+    def top_level(self, graphs: Sequence[Graph]) -> None:
+        called = {callee for graph in graphs for callee in graph.callees()}
+        # What nothing calls comes first, so that it can show its callees inside it.
+        for root in (*graphs[:1], *(graph for graph in graphs if graph not in called), *graphs):
+            self._postponed.append(root)
+            while self._postponed:
+                if (graph := self._postponed.popleft()) not in self._shown:
+                    self.lines.append("")
+                    self._graph(graph, "subgraph", 0)
+
+    def _graph(self, graph: Graph, role: str, depth: int) -> None:
+        self._shown.add(graph)
+        lines, scope, outer = self.lines, self._scope(graph), "    " * depth
+        indent = outer + "  "
+        opening, inputs = f"{outer}{role} {self._label(graph)}(", scope.definitions(graph.inputs)
+        fields = {"name": graph.name, **graph.extra} if len(graph.name) > notation.LONGEST_LABEL else graph.extra
+        closing = f") {{{fields_text(fields)}}} {{" if fields else ") {"
+        if len(inputs) > 1 and len(opening) + len(", ".join(inputs)) > 116:
+            lines += [opening, *(f"{indent}  {text}," for text in inputs), outer + closing]
+        else:
+            lines.append(opening + ", ".join(inputs) + closing)
+        for node in graph.nodes:
+            lines += scope.declarations(node.inputs, indent)
+            line = f"{notation.op_text(node.op, node.custom_code)}({scope.uses(node.inputs)}){self._attributes(node)}"
+            if node.outputs:
+                line = f"{', '.join(scope.definitions(node.outputs))} = {line}"
+            if node.subgraphs:
+                lines.append(f"{indent}{line} {{")
+                self._callees(node, depth + 1)
+                lines.append(indent + "}")
+            else:
+                lines.append(indent + line)
+        lines += scope.declarations(list(scope.undeclared), indent)
+        lines += [f"{indent}return {scope.uses(graph.outputs)}".rstrip(), outer + "}"]
+
+    def _callees(self, node: Node, depth: int) -> None:
+        for role, callee in node.subgraphs.items():
+            if callee.missing_index is not None:
+                note = "missing"
+            elif callee in self._shown:
+                note = "shown above"
+            elif depth > _DEEPEST:
+                note = "shown below"
+                self._postponed.append(callee)
+            else:
+                self._graph(callee, role, depth)
+                continue
+            self.lines.append(f"{'    ' * depth}{role} {self._label(callee)}  // {note}")
+
+    def _attributes(self, node: Node) -> str:
+        key = (node.op, node.options_table, repr(node.options))
+        if key not in self._options:
+            self._options[key] = fields_text(notation.with_decoded_options(notation.node_options(node)))
+        text = self._options[key]
+        if node.version != 1:
+            text = f"{text}{', ' if text else ''}version={node.version}"
+        if node.extra:
+            text = f"{text}{', ' if text else ''}{fields_text(notation.with_decoded_options(node.extra))}"
+        return f" {{{text}}}" if text else ""

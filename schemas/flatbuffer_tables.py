@@ -55,11 +55,11 @@ RENAMED = {
     "builtin_options2": "builtin_options_2",
 }
 # The bindings leave deprecated slots out, but old files use them.
-DEPRECATED_IN_BOTH = {
+DEPRECATED_IN_BOTH: dict[str, list[list[Any]]] = {
     "ResizeBilinearOptions": [["new_height", 0, "i", 0, None], ["new_width", 1, "i", 0, None]],
     "SignatureDef": [["deprecated_tag", 3, "string", None, None]],
 }
-DEPRECATED = {
+DEPRECATED: dict[str, dict[str, list[list[Any]]]] = {
     "tflite": DEPRECATED_IN_BOTH,
     "circle": {**DEPRECATED_IN_BOTH, "SubGraph": [["deprecated_data_format", 5, "b", 0, None]]},
 }

@@ -26,11 +26,13 @@ def guarded(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _
         try:
             return function(*args, **kwargs)
         except MemoryError:
-            raise UnsupportedError.of("limit", "there is not enough memory for this model") from None
+            cause = "there is not enough memory for this model"
         except RecursionError:
-            raise UnsupportedError.of("limit", "the model is nested too deeply") from None
+            cause = "the model is nested too deeply"
         finally:
             if was_enabled:
                 gc.enable()
+        # Raised out here, where the failed call's memory has been given back.
+        raise UnsupportedError.of("limit", cause)
 
     return call

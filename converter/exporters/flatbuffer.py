@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 
 from converter.errors import Finding, UnsupportedError
 from converter.exporters.records import record_from_module
@@ -19,24 +20,27 @@ _OFFSET_WARNING = Finding(
 )
 # An offset field of 0 or 1 means "unused", and luci also refuses a size of 1.
 _SMALLEST_OFFSET_BUFFER = 2
-_LARGE_CUSTOM_OPTIONS = 64 << 20
+_LARGE_CUSTOM_OPTIONS = 1 << 20
+# TFLite Micro's compressed weights keep their look-up tables in buffers that nothing else names.
+_BUFFER_INDEX_METADATA = "COMPRESSION_METADATA"
 
 
 def export_flatbuffer(module: Module, format_name: str, sort_io: bool) -> tuple[list[Piece], list[Finding]]:
     """The file as pieces to write in order, and any warnings."""
+    if any(name == _BUFFER_INDEX_METADATA for name, _ in module.metadata):
+        message = f"the metadata {_BUFFER_INDEX_METADATA!r} refers to buffers by number, and those numbers change"
+        raise UnsupportedError.of("cannot-hold", message, "convert the model as it was before it was compressed")
     model = record_from_module(module, format_name, sort_io)
     target = schema(format_name)
-    blobs = [operator for graph in model["subgraphs"] for operator in graph["operators"]
-             if "custom_options" in operator and isinstance(operator["custom_options"], Constant)]  # fmt: skip
+    operators = chain.from_iterable(graph["operators"] for graph in model["subgraphs"])
+    blobs = [operator for operator in operators if isinstance(operator.get("custom_options"), Constant)]
     weights = sum(buffer["data"].nbytes + ALIGNMENT for buffer in model["buffers"] if buffer)
     too_large = weights + sum(operator["custom_options"].nbytes for operator in blobs) > MAX_FLATBUFFER
     try:
-        pieces = []
-        if not too_large and not module.offset_buffers:
-            pieces = _inline(model, target, blobs)
-        if not pieces:
+        pieces = [] if too_large or module.offset_buffers else write_model(model, target)
+        too_large = too_large or _size(pieces) > MAX_FLATBUFFER
+        if too_large or module.offset_buffers:
             pieces = _by_offset(model, target, blobs)
-            too_large = not module.offset_buffers
     except ENCODING_ERRORS:
         findings = list(dict.fromkeys(_refusals(module, model, target)))
         if not findings:
@@ -50,14 +54,6 @@ def _size(pieces: list[Piece]) -> int:
     return sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in pieces)
 
 
-def _inline(model: Record, target: Schema, blobs: list[Record]) -> list[Piece]:
-    """Nothing if the tables take the model over the limit."""
-    for operator in blobs:
-        operator["custom_options"] = bytes(operator["custom_options"].read())
-    pieces = write_model(model, target)
-    return pieces if _size(pieces) <= MAX_FLATBUFFER else []
-
-
 def _by_offset(model: Record, target: Schema, blobs: list[Record]) -> list[Piece]:
     outside: list[tuple[Record, str, Constant]] = []
     for buffer in model["buffers"]:
@@ -66,15 +62,13 @@ def _by_offset(model: Record, target: Schema, blobs: list[Record]) -> list[Piece
             buffer.update(offset=0, size=data.nbytes)
             outside.append((buffer, "offset", data))
     for operator in blobs:
-        if isinstance(data := operator["custom_options"], bytes):
-            continue
-        if data.nbytes < _LARGE_CUSTOM_OPTIONS:
-            operator["custom_options"] = bytes(data.read())
-        else:
+        if (data := operator["custom_options"]).nbytes >= _LARGE_CUSTOM_OPTIONS:
             operator.update(custom_options=b"", large_custom_options_offset=0, large_custom_options_size=data.nbytes)
             outside.append((operator, "large_custom_options_offset", data))
     # The offsets' values do not change the size of the tables, so a first pass finds where they end.
     position = _size(write_model(model, target))
+    if position > MAX_FLATBUFFER:
+        raise UnsupportedError.of("limit", "the model is over 2 GiB even without its weights")
     trailer: list[Piece] = []
     for record, field, data in outside:
         padding = -position % ALIGNMENT

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from converter.formats.option_tables import TENSOR_INDEX_DETAILS, options_tables, options_union, subgraph_fields
@@ -37,9 +38,9 @@ class _Exporter:
         if sort_io and module.signatures:
             # A caller passes its operands by position, so a graph that is called keeps its order.
             called = {callee for graph in graphs for callee in graph.callees()}
-            for signature in module.signatures:
-                if signature.graph in self._graphs and signature.graph not in called:
-                    self._sort_io(subgraphs[self._graphs[signature.graph]], signature)
+            for graph, signature in {signature.graph: signature for signature in module.signatures}.items():
+                if graph in self._graphs and graph not in called:
+                    self._sort_io(subgraphs[self._graphs[graph]], signature)
         numbers = schema(format_name).enums["BuiltinOperator"]
         self.model: Record = {
             "version": 3 if format_name == "tflite" else 0,
@@ -53,8 +54,8 @@ class _Exporter:
         if module.metadata:
             self.model["metadata"] = [{"name": name, "buffer": self._buffer(data)} for name, data in module.metadata]
         if module.metadata_buffers:
-            self.model["metadata_buffer"] = [self._buffer(data) for data in module.metadata_buffers]
-        # Only metadata can be empty here, and onert wants its data vector present.
+            self.model["metadata_buffer"] = [data.nbytes and self._buffer(data) for data in module.metadata_buffers]
+        # Only named metadata can be empty here, and onert wants its data vector present.
         self.model["buffers"] = [{}, *({"data": data} for data in self._buffers)]
 
     def _buffer(self, data: Constant) -> int:
@@ -148,9 +149,14 @@ class _Exporter:
         indices = self._tensors[signature.graph]
         for side, entries in (("inputs", signature.inputs), ("outputs", signature.outputs)):
             by_name = sorted(entries, key=lambda entry: entry[0].encode("utf-8", "surrogateescape"))
-            named = [indices[value] for _, value in by_name]
-            listed = set(named)
-            subgraph[side] = named + [index for index in subgraph[side] if index not in listed]
+            # Only the order changes, even where the signature names too few tensors or too many.
+            left: Counter[int] = Counter(subgraph[side])
+            ordered = []
+            for index in [*(indices[value] for _, value in by_name), *subgraph[side]]:
+                if left[index]:
+                    left[index] -= 1
+                    ordered.append(index)
+            subgraph[side] = ordered
 
 
 def _opcode(op: str, version: int, custom_code: str | None, numbers: dict[str, int]) -> Record:
@@ -159,7 +165,7 @@ def _opcode(op: str, version: int, custom_code: str | None, numbers: dict[str, i
         "builtin_code": op,
         "version": version,
     }
-    return {**record, "custom_code": custom_code} if custom_code else record
+    return {**record, "custom_code": custom_code or ""} if custom_code or op == "CUSTOM" else record
 
 
 def _spell_shape(value: Value, record: Record) -> None:

@@ -11,14 +11,17 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from converter.errors import ConverterError, InvalidModelError
+from converter.errors import InvalidModelError
 from converter.formats.schema import Field, Record, Schema
 from converter.formats.source import Source
+from converter.formats.spans import Spans, damaged
 from converter.formats.table_image import table_image
 
 # Shared offsets let a small file describe an endless model, so reading has a budget of work:
-# one unit for a vector's element or 8 bytes of text, and 16 for a table.
-_UNITS_PER_BYTE = 8
+# one unit for a vector's element or 8 bytes of text, and 16 for a table. A file that shares nothing
+# spends at most 2 units a byte.
+_UNITS_PER_BYTE = 2
+_FREE_UNITS = 1_000_000
 _UNITS_PER_TABLE = 16
 _MAX_UNITS = 64_000_000
 _MAX_LAYOUTS = 2_000
@@ -28,17 +31,13 @@ _uint32 = struct.Struct("<I").unpack_from
 _int32 = struct.Struct("<i").unpack_from
 
 
-def read_model(source: Source, schema: Schema) -> Record:
+def read_model(source: Source, schema: Schema, spans: Spans | None = None) -> Record:
     """The Model record. `Buffer.data` is a Constant, and no weight has been read."""
-    reader = _Reader(source, schema)
+    reader = _Reader(spans or Spans(source), schema)
     try:
         return reader.table("Model", _uint32(reader.image, 0)[0])
     except struct.error:
-        raise _damaged("an offset points past the end of the file") from None
-
-
-def _damaged(cause: str) -> ConverterError:
-    return InvalidModelError.of("damaged", f"the file is cut short or damaged: {cause}")
+        raise damaged("an offset points past the end of the file") from None
 
 
 class _Layouts(dict[int, _Decoder]):
@@ -52,7 +51,7 @@ class _Layouts(dict[int, _Decoder]):
         size = struct.unpack_from("<H", self._image, position)[0] if position >= 0 else 0
         vtable = self._image[position : position + size]
         if not 4 <= size <= 256 or size % 2 or len(vtable) < size:
-            raise _damaged(f"a {self._table} table has no valid field list")
+            raise damaged(f"a {self._table} table has no valid field list")
         self._distinct.add(vtable[4:])
         if len(self._distinct) > _MAX_LAYOUTS:
             raise InvalidModelError.of("limit", f"{self._table} tables come in more than {_MAX_LAYOUTS} layouts")
@@ -61,13 +60,13 @@ class _Layouts(dict[int, _Decoder]):
 
 
 class _Reader:
-    __slots__ = ("budget", "end", "image", "layouts", "schema", "source")
+    __slots__ = ("budget", "end", "image", "layouts", "schema", "spans")
 
-    def __init__(self, source: Source, schema: Schema) -> None:
-        self.source, self.schema = source, schema
-        self.image = table_image(source, schema)
+    def __init__(self, spans: Spans, schema: Schema) -> None:
+        self.spans, self.schema = spans, schema
+        self.image = table_image(spans.source, schema)
         self.end = len(self.image)
-        self.budget = min(_UNITS_PER_BYTE * source.size + 100_000, _MAX_UNITS)
+        self.budget = min(_UNITS_PER_BYTE * spans.source.size + _FREE_UNITS, _MAX_UNITS)
         self.layouts: dict[str, _Layouts] = {}
 
     def layouts_of(self, table: str) -> _Layouts:
@@ -92,7 +91,9 @@ class _Reader:
 
     def spend(self, end: int, units: int) -> None:
         if end > self.end:
-            raise _damaged("a vector runs past the end of the file")
+            raise damaged("a vector runs past the end of the file")
+        if end > self.spans.reach:
+            self.spans.reach = end
         self.budget -= units
         if self.budget < 0:
             message = "the file describes far more than any real model, or reaches its tables many times over"
@@ -109,8 +110,7 @@ class _Reader:
 
     def weights(self, position: int) -> Any:
         (count,) = _uint32(self.image, position)
-        self.spend(position + 4 + count, 0)
-        return self.source.constant(position + 4, count)
+        return self.spans.constant(position + 4, count)
 
 
 _SHORT = 9
@@ -128,6 +128,7 @@ def _compile(schema: Schema, table: str, vtable: bytes) -> _Decoder:
     codes: dict[int, str] = {}
     lines: list[str] = []
     entries: list[str] = []
+    unions: list[str] = []
     known = set()
     for field in schema.fields(table).values():
         slot, is_union = field.slot, field.type.startswith("union:")
@@ -140,6 +141,13 @@ def _compile(schema: Schema, table: str, vtable: bytes) -> _Decoder:
             codes[slot - 1] = "B"
         if field.enum or is_union:
             names[f"names{slot}"] = schema.member_names(field.enum or field.child)
+        if is_union:
+            member = f"names{slot}[f{slot - 1}]"
+            unions += [
+                f"if f{slot - 1}:",
+                f" record[{field.name!r}] = ({member}, reader.table({member}, position + {offsets[slot]} + f{slot}))",
+            ]
+            continue
         if not field.is_scalar:
             lines.append(f"at = position + {offsets[slot]} + f{slot}")
         lines += _field_lines(table, field, names)
@@ -150,13 +158,13 @@ def _compile(schema: Schema, table: str, vtable: bytes) -> _Decoder:
     in_order = sorted(codes, key=offsets.__getitem__)
     for slot in in_order:
         if offsets[slot] < max(end, 4):
-            raise _damaged(f"the fields of a {table} table overlap")
+            raise damaged(f"the fields of a {table} table overlap")
         layout += f"{offsets[slot] - end}x{codes[slot]}"
         end = offsets[slot] + struct.calcsize(f"<{codes[slot]}")
     names["unpack"] = struct.Struct(layout).unpack_from
     if in_order:
         lines[:0] = ["image = reader.image", "".join(f"f{slot}, " for slot in in_order) + "= unpack(image, position)"]
-    lines.append(f"return {{{', '.join(entries)}}}")
+    lines += [f"record = {{{', '.join(entries)}}}", *unions, "return record"]
     exec("def decode(reader, position):\n " + "\n ".join(lines), names)
     decoder: _Decoder = names["decode"]
     return decoder
@@ -178,9 +186,6 @@ def _field_lines(table: str, field: Field, names: dict[str, Any]) -> list[str]:
         return [f"{value} = reader.table({field.child!r}, at)"]
     if kind.startswith("[table:"):
         return [f"{value} = reader.tables({field.child!r}, at)"]
-    if kind.startswith("union:"):
-        tag = f"f{slot - 1}"
-        return [f"{value} = (names{slot}[{tag}], reader.table(names{slot}[{tag}], at)) if {tag} else None"]
     if kind == "[B]":
         return [f"{value} = reader.{'weights' if table == 'Buffer' else 'blob'}(at)"]
     names[f"short{slot}"] = _short_vectors(kind[1])

@@ -23,18 +23,18 @@ _Encoder = Callable[["_Writer", Record], int]
 _uint32 = struct.Struct("<I").pack
 _TEXT_ENDS = (b"\0\0\0\0", b"\0\0\0", b"\0\0", b"\0")
 _SHARED_VECTOR = 8
+# An empty vector says nothing, so a format that lacks its field loses nothing.
+_EMPTY = ((), b"")
 
 
 def write_model(model: Record, schema: Schema) -> list[Piece]:
-    """The file, in order: all the tables as one piece, then the weights and the padding between them."""
+    """The file as pieces, in order. The weights come last, so that a reader finds all the tables together."""
     writer = _Writer(schema)
-    buffers = [{**buffer, "data": writer.weights(buffer["data"])} if "data" in buffer else buffer
-               for buffer in model["buffers"]]  # fmt: skip
-    weights, writer.parts = writer.parts[::-1], []
+    buffers = [{"data": writer.blob(buffer["data"])} if "data" in buffer else buffer for buffer in model["buffers"]]
     root = writer.table("Model", {**model, "buffers": buffers})
     writer.align(8, ALIGNMENT)
     writer.parts.append(_uint32(writer.size + 8 - root) + IDENTIFIERS[schema.name])
-    return [b"".join(writer.parts[::-1]), *weights]
+    return [b"".join(writer.parts[::-1]), *writer.pieces[::-1]]
 
 
 def misfits(schema: Schema, table: str, record: Record) -> Iterator[str]:
@@ -43,7 +43,8 @@ def misfits(schema: Schema, table: str, record: Record) -> Iterator[str]:
     for name, value in record.items():
         field = fields.get(name)
         if field is None:
-            yield f"{table} field {name}" + (", which is newer than our schema" if name.startswith("#") else "")
+            if value not in _EMPTY:
+                yield f"{table} field {name}" + (", which is newer than our schema" if name.startswith("#") else "")
         elif field.type.startswith("union:"):
             if value[0] in schema.enums[field.child]:
                 yield from misfits(schema, *value)
@@ -63,11 +64,13 @@ def misfits(schema: Schema, table: str, record: Record) -> Iterator[str]:
 
 
 class _Writer:
-    __slots__ = ("parts", "schema", "shared", "size", "vtables")
+    __slots__ = ("parts", "pieces", "schema", "shared", "size", "vtables")
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self.parts: list[Any] = []
+        # Both run from the end of the file. `parts` is what was added since the last Constant.
+        self.pieces: list[Piece] = []
+        self.parts: list[bytes] = []
         self.size = 0
         self.vtables: dict[bytes, int] = {}
         self.shared: dict[tuple[int, ...], int] = {}
@@ -108,15 +111,16 @@ class _Writer:
         self.align(len(content) - 4, 8 if code in "qQd" else 4)
         return self.add(content)
 
-    def blob(self, content: bytes | Sequence[int]) -> int:
-        self.align(len(content), ALIGNMENT)
-        return self.add(_uint32(len(content)) + bytes(content))
-
-    def weights(self, constant: Constant) -> int:
-        self.align(constant.nbytes, ALIGNMENT)
-        self.parts.append(constant)
-        self.size += constant.nbytes
-        return self.add(_uint32(constant.nbytes))
+    def blob(self, content: Piece | Sequence[int]) -> int:
+        size = content.nbytes if isinstance(content, Constant) else len(content)
+        self.align(size, ALIGNMENT)
+        if isinstance(content, Constant):
+            self.pieces += [b"".join(self.parts[::-1]), content]
+            self.parts = []
+        else:
+            self.parts.append(bytes(content))
+        self.size += size
+        return self.add(_uint32(size))
 
 
 class _Encoders(dict[tuple[str, ...], _Encoder]):
@@ -140,11 +144,12 @@ _SHORT_INTS = [struct.Struct(f"<I{count}i").pack for count in range(_SHARED_VECT
 
 def _compile(schema: Schema, table: str, present: tuple[str, ...]) -> _Encoder:
     names: dict[str, Any] = {"uint32": _uint32, "ends": _TEXT_ENDS, "short_ints": _SHORT_INTS}
-    lines = (
-        ["".join(f"f{schema.fields(table)[name].slot}, " for name in present) + "= record.values()"] if present else []
-    )
+    fields = schema.fields(table)
+    variables = [f"f{fields[name].slot}" if name in fields else f"foreign{at}" for at, name in enumerate(present)]
+    lines = [f"[{', '.join(variables)}] = record.values()"]
+    lines += [f"if {name} not in {_EMPTY}: raise KeyError" for name in variables if name.startswith("foreign")]
     cells: list[tuple[int, str, bool]] = []  # slot, struct code, whether it is an offset
-    for field in sorted(map(schema.fields(table).__getitem__, present), key=lambda field: field.slot):
+    for field in (field for field in fields.values() if field.name in present):
         if field.type.startswith("union:"):
             cells.append((field.slot - 1, "B", False))
         cells.append((field.slot, field.type if field.is_scalar else "I", not field.is_scalar))

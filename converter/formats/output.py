@@ -23,13 +23,18 @@ def write_file(path: str, pieces: Iterable[bytes | Constant]) -> None:
             existing: os.stat_result | None = os.stat(path)
         except FileNotFoundError:
             existing = None
-        if existing and not stat.S_ISREG(existing.st_mode):
+        if existing and (not stat.S_ISREG(existing.st_mode) or _names_open_file(path)):
             with open(path, "wb") as file:
                 write_stream(file, pieces)
         else:
             _replace(os.path.realpath(path) if os.path.islink(path) else path, pieces, existing)
     except (OSError, ValueError) as error:
         raise file_error("write", path, error) from None
+
+
+def _names_open_file(path: str) -> bool:
+    """/dev/stdout and /dev/fd/3 stand for a file that someone holds open, and who would not see a new one."""
+    return os.path.abspath(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"))
 
 
 def write_stream(file: BinaryIO, pieces: Iterable[bytes | Constant], descriptor: int | None = None) -> None:
@@ -70,13 +75,13 @@ def _replace(path: str, pieces: Iterable[bytes | Constant], existing: os.stat_re
         unnamed = _open_unnamed(folder)
         descriptor = os.open(temporary, _FLAGS | os.O_CREAT | os.O_EXCL, 0o666) if unnamed is None else unnamed
         with open(descriptor, "wb", buffering=1 << 16) as file:
+            if existing:
+                with suppress(AttributeError, OSError):
+                    os.fchmod(descriptor, stat.S_IMODE(existing.st_mode))
             write_stream(file, pieces, descriptor)
             if unnamed is not None:
                 # A directory descriptor, though unused, makes Python call linkat, which can follow the link.
                 os.link(f"/proc/self/fd/{descriptor}", temporary, src_dir_fd=descriptor, follow_symlinks=True)
-        if existing:
-            with suppress(OSError):
-                os.chmod(temporary, stat.S_IMODE(existing.st_mode))
         os.replace(temporary, path)
     except BaseException:
         with suppress(OSError):

@@ -20,7 +20,10 @@ def table_image(source: Source, schema: Schema) -> bytes | mmap.mmap:
     if source.content is not None:
         return source.content
     size = min(source.size, MAX_FLATBUFFER)
-    image = mmap.mmap(-1, size)
+    try:
+        image = mmap.mmap(-1, size)
+    except OSError:
+        raise MemoryError from None
     holes: list[tuple[int, int]] = []
     # The reader meets the same damage and reports it properly.
     with suppress(struct.error):

@@ -9,42 +9,39 @@ from converter.formats.attachment import read_attachment
 from converter.formats.flatbuffer_reader import read_model
 from converter.formats.schema import Record, schema
 from converter.formats.source import Source
+from converter.formats.spans import Spans
 from converter.importers.records import module_from_record
 from converter.ir import Constant, Module
 
 
 def import_flatbuffer(source: Source, format_name: str) -> Module:
-    model = read_model(source, schema(format_name))
+    spans = Spans(source)
+    model = read_model(source, schema(format_name), spans)
     for buffer in model.get("buffers", ()):
         if buffer and buffer.get("offset", 0) > 1:
-            buffer["data"] = _span(source, buffer["offset"], buffer.get("size", 0), "a buffer")
+            buffer["data"] = spans.constant(buffer["offset"], buffer.get("size", 0))
     for subgraph in model.get("subgraphs", ()):
         for operator in subgraph.get("operators", ()):
             if "large_custom_options_offset" in operator or "large_custom_options_size" in operator:
-                _inline_custom_options(source, operator)
+                _inline_custom_options(spans, operator)
+    is_precompiled = any(code.get("custom_code") == "DISPATCH_OP" for code in model.get("operator_codes", ()))
     module = module_from_record(model, format_name, _external_buffers(source, model))
-    module.attachment = read_attachment(source)
-    if any(code.get("custom_code") == "DISPATCH_OP" for code in model.get("operator_codes", ())):
+    module.attachment = read_attachment(source, spans.reach)
+    if is_precompiled:
         module.payload = _accelerator_payload(source, module)
     return module
 
 
-def _span(source: Source, offset: int, size: int, what: str) -> Constant:
-    if offset + size > source.size:
-        message = f"{what} ends at byte {offset + size}, but {source.path or 'the file'!r} has {source.size} bytes"
-        raise InvalidModelError.of("damaged", f"the file is cut short or damaged: {message}")
-    return source.constant(offset, size)
-
-
-def _inline_custom_options(source: Source, operator: Record) -> None:
+def _inline_custom_options(spans: Spans, operator: Record) -> None:
     offset, size = operator.pop("large_custom_options_offset", 0), operator.pop("large_custom_options_size", 0)
     if offset > 1:
-        operator["custom_options"] = _span(source, offset, size, "an op's custom options")
+        operator["custom_options"] = spans.constant(offset, size, "an op's custom options", shared=False)
 
 
 def _external_buffers(source: Source, model: Record) -> dict[int, Constant]:
     groups = model.pop("external_buffer_groups", ())
-    files: dict[int, Source] = {}
+    paths: dict[int, str] = {}
+    files: dict[str, Spans] = {}
     constants = {}
     for buffer in model.pop("external_buffers", ()):
         group = buffer.get("group", 0)
@@ -52,9 +49,13 @@ def _external_buffers(source: Source, model: Record) -> dict[int, Constant]:
             raise InvalidModelError.of("index-range", f"an external buffer names file {group} of {len(groups)}")
         if buffer.get("packing", "").lower() not in ("", "none", "unpacked", "raw"):
             raise UnsupportedError.of("external-buffer", f"an external buffer is packed as {buffer['packing']!r}")
-        if group not in files:
-            files[group] = Source(_external_path(source, groups[group].get("name", "")))
-        span = _span(files[group], buffer.get("offset", 0), buffer.get("length", 0), "an external buffer")
+        if newer := [name for name in (*buffer, *groups[group]) if name.startswith("#")]:
+            message = f"an external buffer has field {newer[0]}, which is newer than our schema"
+            raise UnsupportedError.of("external-buffer", message)
+        if group not in paths:
+            paths[group] = _external_path(source, groups[group].get("name", ""))
+        spans = files[paths[group]] = files.get(paths[group]) or Spans(Source(paths[group]))
+        span = spans.constant(buffer.get("offset", 0), buffer.get("length", 0), "an external buffer")
         constants[buffer.get("id", 0)] = span
     return constants
 
@@ -74,13 +75,14 @@ def _accelerator_payload(source: Source, module: Module) -> tuple[int, Constant]
     from converter.formats.flexbuffer import decode_flexbuffer
 
     offsets = []
+    end = source.size - len(module.attachment)
     for graph in module.graphs:
         for node in graph.nodes:
             if node.custom_code == "DISPATCH_OP":
                 options = decode_flexbuffer(node.extra.get("custom_options", b""))
                 offset = options.get("bytecode_offset") if isinstance(options, dict) else None
-                if isinstance(offset, int) and 1 < offset < source.size:
+                if isinstance(offset, int) and 1 < offset < end:
                     offsets.append(offset)
     if not offsets:
         return None
-    return min(offsets), source.constant(min(offsets), source.size - len(module.attachment) - min(offsets))
+    return min(offsets), source.constant(min(offsets), end - min(offsets))

@@ -12,6 +12,7 @@ from converter.ir import Constant, Graph, Module, Node, Signature, StoredShape, 
 from converter.ir.types import MAX_RANK
 
 _NOTHING = Constant(b"")
+_MAX_BAD_INDICES = 1_000
 
 
 def module_from_record(model: Record, format_name: str, external: dict[int, Constant] | None = None) -> Module:
@@ -49,10 +50,12 @@ class _Importer:
         self.module.extra.update((f"{name} of {table}", True) for name in record if name.startswith("#"))
 
     def _out_of_range(self, graph: Graph | None, where: str, kind: str, index: int, count: int) -> None:
+        findings = self.module.findings
         message = f"{kind} index {index} is out of range: there are {count}"
-        self.module.findings.append(
-            Finding("index-range", message, "error", self._labels[graph] if graph else "", where)
-        )
+        findings.append(Finding("index-range", message, "error", self._labels[graph] if graph else "", where))
+        if len(findings) > _MAX_BAD_INDICES:
+            limit = Finding("limit", f"more than {_MAX_BAD_INDICES} indices are out of range")
+            raise InvalidModelError([*findings[:10], limit])
 
     def _buffer(self, record: Record) -> Constant | None:
         data: Constant | None = record.pop("data", None)
@@ -70,7 +73,7 @@ class _Importer:
         self._keep_unknown("OperatorCode", record)
         # Writers set the old field, the new one or both; an unset one reads as ADD.
         op, old = record.get("builtin_code", "ADD"), record.get("deprecated_builtin_code", 0)
-        if op == "ADD" or self._schema.enums["BuiltinOperator"].get(op, 127) < old < 127 and old > 0:
+        if op == "ADD" or 0 <= self._schema.enums["BuiltinOperator"].get(op, 127) < old < 127:
             op = self._schema.member_names("BuiltinOperator")[old]
         return op, record.get("version", 1), record.get("custom_code") or None
 
@@ -80,10 +83,14 @@ class _Importer:
         graph.outputs = self._lookup(graph, record.pop("outputs", ()), "outputs")
         graph.nodes = self._nodes(graph, record.pop("operators", ()))
         graph.extra = _without_defaults(record, self._schema.defaults("SubGraph"))
+        # Buffer 0 means "no data". Where a file has filled it anyway, what is computed is still no constant.
+        if self._buffers and (first := self._buffers[0]):
+            for value in (*graph.inputs, *(value for node in graph.nodes for value in node.outputs)):
+                value.data = None if value.data is first else value.data
 
     def _values(self, graph: Graph, records: Sequence[Record]) -> list[Value]:
         values, linked = [], []
-        buffers, buffer_count, marks_rank = self._buffers, len(self._buffers), self._marks_rank
+        buffers, buffer_count = self._buffers, len(self._buffers)
         for record in records:
             pop = record.pop
             index, shape, quantization = pop("buffer", 0), pop("shape", None), pop("quantization", None)
@@ -91,19 +98,11 @@ class _Importer:
             value = Value(pop("name", ""), pop("type", "FLOAT32"), shape, data, quantization, record)
             if index >= buffer_count and index:
                 self._out_of_range(graph, f"tensor {value.name!r}", "buffer", index, buffer_count)
+            signature = pop("shape_signature", None)
             if record and (len(record) > 1 or "has_rank" not in record):
                 self._rare_tensor_fields(graph, value, record)
-            if not shape:
-                if value.data is None and not record.get("has_rank") and (marks_rank or shape is None):
-                    value.shape = None
-                elif shape is None:
-                    value.shape = ()
-                value.stored_shape = value.stored_shape or StoredShape(value.shape, shape, None)
-            elif min(shape) < 0 and not value.stored_shape:
-                value.shape = tuple(max(dim, -1) for dim in shape)
-                value.stored_shape = StoredShape(value.shape, shape, None)
-            if value.shape and len(value.shape) > MAX_RANK or shape and len(shape) > MAX_RANK:
-                raise InvalidModelError.of("limit", f"tensor {value.name!r} has more than {MAX_RANK} dims")
+            if signature or not shape or len(shape) > MAX_RANK or min(shape) < 0:
+                self._read_shape(value, shape, signature)
             if quantization and "details" in quantization:
                 linked.append(value)
             values.append(value)
@@ -112,12 +111,19 @@ class _Importer:
             self._link_quantization(graph, value)
         return values
 
+    def _read_shape(self, value: Value, shape: tuple[int, ...] | None, signature: tuple[int, ...] | None) -> None:
+        """For the tensors whose `shape` field does not simply give their shape."""
+        if max(len(shape or ()), len(signature or ())) > MAX_RANK:
+            raise InvalidModelError.of("limit", f"tensor {value.name!r} has more than {MAX_RANK} dims")
+        if dims := signature or shape:
+            value.shape = tuple([max(dim, -1) for dim in dims])
+        elif value.data or (value.extra or {}).get("has_rank") or (shape is not None and not self._marks_rank):
+            value.shape = ()
+        else:
+            value.shape = None
+        value.stored_shape = StoredShape(value.shape, shape, signature or None)
+
     def _rare_tensor_fields(self, graph: Graph, value: Value, record: Record) -> None:
-        if signature := record.pop("shape_signature", None):
-            meaning = tuple(max(dim, -1) for dim in signature)
-            value.shape, value.stored_shape = meaning, StoredShape(meaning, value.shape, signature)
-            # An empty `shape` beside a signature is no scalar.
-            record.setdefault("has_rank", False)
         if record.get("compression_type") == "NONE":
             del record["compression_type"]
         if key := record.pop("external_buffer", 0):
@@ -127,13 +133,10 @@ class _Importer:
 
     def _link_quantization(self, graph: Graph, value: Value) -> None:
         assert value.quantization is not None
-        if value.quantization["details"] is None:
-            del value.quantization["details"]
-            return
         table, details = value.quantization["details"]
         for name in TENSOR_INDEX_DETAILS:
             if name in self._schema.fields(table):
-                (details[name],) = self._lookup(graph, [details.get(name, 0)], f"tensor {value.name!r}", True)
+                (details[name],) = self._lookup(graph, [details.get(name, 0)], f"tensor {value.name!r:.200}", True)
 
     def _lookup(self, graph: Graph, indices: Sequence[int], where: str, optional: bool = False) -> list[Any]:
         values: list[Value | None] = []
@@ -179,11 +182,14 @@ class _Importer:
         return nodes
 
     def _link_subgraphs(self, graph: Graph, node: Node, position: int) -> None:
+        graphs = self.module.graphs
         for name, role, is_vector in subgraph_fields(node.options_table):
             indices = node.options.pop(name, ())
             roles = {f"{role}{number}": index for number, index in enumerate(indices)} if is_vector else {role: indices}
             for key, index in roles.items():
-                node.subgraphs[key] = self._subgraph(index, graph, f"op {position} {node.label}, {key}")
+                is_known = 0 <= index < len(graphs)
+                where = "" if is_known else f"op {position} {node.label}, {key}"
+                node.subgraphs[key] = self._subgraph(index, graph, where)
 
     def _subgraph(self, index: int, caller: Graph | None, where: str) -> Graph:
         graphs = self.module.graphs

@@ -39,7 +39,7 @@ def _check_while(node: Node) -> Iterator[_Problem]:
     cond, body = node.subgraphs["cond"], node.subgraphs["body"]
     if cond is body:
         yield "while-same-subgraph", "cond and body are the same subgraph", "error"
-    sides = [
+    sides: list[_Side] = [
         ("WHILE input", node.inputs),
         ("WHILE output", node.outputs),
         ("cond input", cond.inputs),
@@ -49,7 +49,9 @@ def _check_while(node: Node) -> Iterator[_Problem]:
     yield from _match("while", sides)
     if len(cond.outputs) != 1:
         yield "while-cond-output", f"expected cond to have 1 output, found {len(cond.outputs)}", "error"
-    elif cond.outputs[0].dtype != "BOOL" or cond.outputs[0].shape not in (None, (), (1,), (-1,)):
+    elif cond.outputs[0].dtype != "BOOL" or not (
+        cond.outputs[0].shape == () or compatible(cond.outputs[0].shape, (1,))
+    ):
         found = format_type(cond.outputs[0].dtype, cond.outputs[0].shape)
         yield "while-cond-output", f"cond output 0: expected bool[] or bool[1], found {found}", "error"
 
@@ -59,7 +61,7 @@ def _check_if(node: Node) -> Iterator[_Problem]:
     if condition is None:
         yield "if-condition", "it has no condition", "error"
         return
-    if condition.dtype != "BOOL" or any(dim not in (1, -1) for dim in condition.shape or ()):
+    if condition.dtype != "BOOL" or any(dim >= 0 and dim != 1 for dim in condition.shape or ()):
         found = format_type(condition.dtype, condition.shape)
         yield "if-condition", f"input 0: expected a bool of one element, found {found}", "error"
     then, otherwise = node.subgraphs["then"], node.subgraphs["else"]
@@ -79,6 +81,8 @@ def _match(prefix: str, sides: list[_Side]) -> Iterator[_Problem]:
             yield f"{prefix}-count", f"expected {count} {name}s, one for each {first}, found {len(values)}", "error"
     sides = [side for side in sides if len(side[1]) == count]
     for position in range(count):
+        if len({(value.dtype, value.shape) for _, values in sides if (value := values[position])}) == 1:
+            continue
         reported = set()
         for (known_name, known), (name, values) in combinations(sides, 2):
             expected, found = known[position], values[position]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from operator import index
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from converter.api.guard import guarded
 from converter.errors import OptionError
-from converter.formats.sniff import sniff
+from converter.formats.sniff import model_file, sniff
 from converter.formats.source import Source
 from converter.ir import Module
 
@@ -21,7 +22,7 @@ ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 class LoadOptions(TypedDict, total=False):
     """How to read a model. All but `input_shapes` apply to TensorFlow graphs only."""
 
-    # Tensor names, as `name` or `name:1`.
+    # Tensor names, as `name` or `name:1`, or a signature's names for them.
     inputs: Sequence[str] | None
     outputs: Sequence[str] | None
     # One shape for each input, with -1 for an unknown dim.
@@ -30,21 +31,35 @@ class LoadOptions(TypedDict, total=False):
     values: Mapping[str, Any] | None
     float32: bool
     allow_custom_ops: bool
+    # Which signature of a SavedModel or MetaGraph to read.
+    signature: str | None
 
 
-_GRAPHDEF_FLAGS = {"inputs": "-I", "outputs": "-O", "values": "--set", "float32": "--float32"}
+_TENSORFLOW_FLAGS = {
+    "inputs": "-I",
+    "outputs": "-O",
+    "values": "--set",
+    "float32": "--float32",
+    "signature": "--signature",
+}
+
+
+def open_model(source: ModelSource) -> tuple[Source, str]:
+    """The file that holds a model, and the name of its format."""
+    file = Source(model_file(os.fspath(source)) if isinstance(source, str | os.PathLike) else source)
+    return file, sniff(file)
 
 
 @guarded
 def load(source: ModelSource, **options: Unpack[LoadOptions]) -> Module:
     """Read a model from a path or from bytes. Its format is told from its content."""
-    if unknown := options.keys() - LoadOptions.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    file = Source(source)
-    format_name = sniff(file)
+    _check_options(options)
+    file, format_name = open_model(source)
     if format_name not in ("circle", "tflite", "recipe"):
-        return _load_tensorflow(file, format_name, options)
-    if flags := [flag for name, flag in _GRAPHDEF_FLAGS.items() if options.get(name)]:
+        from converter.api.tensorflow_loading import load_tensorflow
+
+        return load_tensorflow(file, format_name, options)
+    if flags := [flag for name, flag in _TENSORFLOW_FLAGS.items() if options.get(name)]:
         message = f"{' and '.join(flags)} can be used only with a TensorFlow graph, and this is a {format_name} file"
         raise OptionError.of("option", message)
     if format_name == "recipe":
@@ -62,8 +77,15 @@ def load(source: ModelSource, **options: Unpack[LoadOptions]) -> Module:
     return module
 
 
-def _load_tensorflow(file: Source, format_name: str, options: LoadOptions) -> Module:
-    from converter.api.graphdef_loading import load_graphdef
-    from converter.formats.graphdef import read_message
-
-    return load_graphdef(read_message(file, "GraphDef", format_name == "pbtxt"), **options)
+def _check_options(options: LoadOptions) -> None:
+    if unknown := options.keys() - LoadOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    for name in ("inputs", "outputs"):
+        if isinstance(names := options.get(name), str):
+            raise OptionError.of("option", f"{name} must be a list of names", f"write {name}={names.split(',')}")
+    try:
+        fits = all(-1 <= index(dim) < 1 << 31 for shape in options.get("input_shapes") or () for dim in shape)
+    except TypeError:
+        fits = False
+    if not fits:
+        raise OptionError.of("option", "input_shapes must be a list of shapes such as [[1, 224, 224, 3], [1, -1]]")

@@ -1,16 +1,19 @@
-"""Tell an input's format from its content."""
+"""Tell an input's format from its content, and say what it is if we do not read it."""
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Iterator
 
-from converter.errors import InvalidModelError
+from converter.errors import ConverterError, InvalidModelError
 from converter.formats.schema import IDENTIFIERS
 from converter.formats.source import Source
 
 _HEAD = 1 << 20
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
-_FIRST_WORD = rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*\n)*(\w+)\s*([:{<])\s*(\d?)"
+_PREAMBLE = rb"(?:\xef\xbb\xbf)?\s*(?:#[^\n]*(?:\n\s*|\Z))*"
+_FIRST_WORD = _PREAMBLE + rb"(\w+)\s*[:{<]"
 
 _TEXT_FORMATS = {
     **dict.fromkeys(("node", "library", "versions", "debug_info"), "pbtxt"),
@@ -19,9 +22,32 @@ _TEXT_FORMATS = {
     **dict.fromkeys(("operand", "operation", "graph", "input", "output", "name"), "recipe"),
     **dict.fromkeys(("signature_def", "ext_offset"), "recipe"),
 }
+SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
-_CHECKPOINT = "a TensorFlow checkpoint, which holds weights but no graph"
-_FREEZE = "restore it into its graph, freeze that, and convert the frozen GraphDef"
+_CHECKPOINT = (
+    "a TensorFlow checkpoint, which holds weights but no graph",
+    "restore it into its model, and export that as a SavedModel or a frozen GraphDef",
+)
+_CHECKPOINT_INDEX_END = b"\x57\xfb\x80\x8b\x24\x75\x47\xdb"
+_EXPORT = "export it as TFLite or as a frozen TensorFlow graph"
+_UNPACK = "unpack it and give the model inside"
+
+
+def model_file(path: str) -> str:
+    """The file to read for a path, which differs only for a SavedModel's folder."""
+    if os.path.isfile(path):
+        return path
+    if not os.path.isdir(path):
+        if os.path.isfile(f"{path}.index") and not os.path.exists(path):
+            raise _refusal(path, *_CHECKPOINT)
+        return path
+    for name in SAVED_MODEL_FILES:
+        if os.path.isfile(file := os.path.join(path, name)):
+            return file
+    if os.path.isfile(os.path.join(path, "checkpoint")):
+        raise _refusal(path, f"the folder of {_CHECKPOINT[0]}", _CHECKPOINT[1])
+    remedy = "name a model in it, or convert them all with `circleconv batch`"
+    raise _refusal(path, "a folder, and not a SavedModel: it has no saved_model.pb", remedy)
 
 
 def sniff(source: Source) -> str:
@@ -31,10 +57,21 @@ def sniff(source: Source) -> str:
         if head[4:] == identifier:
             return name
     head = source.read(0, _HEAD)
-    if known := _text_format(head) or _binary_format(source, head):
+    if known := _text_format(head) or _keras_format(source, head):
         return known
-    what, remedy = _foreign(source, head)
-    raise InvalidModelError.of("format", f"{source.path or 'the input'!r} is {what}", remedy)
+    if foreign := _marked_foreign(source, head):
+        raise _refusal(source.path, *foreign)
+    if known := _protobuf_format(source, head):
+        return known
+    raise _refusal(source.path, *_unmarked_foreign(source, head))
+
+
+def _refusal(path: str, what: str, remedy: str) -> ConverterError:
+    return InvalidModelError.of("format", f"{repr(path) if path else 'the input'} is {what}", remedy)
+
+
+def _tail(source: Source, size: int) -> bytes:
+    return source.read(max(source.size - size, 0))
 
 
 def _text_format(head: bytes) -> str | None:
@@ -46,51 +83,75 @@ def _text_format(head: bytes) -> str | None:
     return _TEXT_FORMATS.get(word[1].decode())
 
 
-def _binary_format(source: Source, head: bytes) -> str | None:
-    if head.startswith(b"\x89HDF\r\n\x1a\n"):
-        return "keras"
-    if head.startswith(b"PK\3\4"):
-        return "keras" if b"model.weights.h5" in source.read(max(source.size - 4096, 0)) else None
-    if re.match(rb"\x08\x01\x12[\x80-\xff]{0,4}[\x00-\x7f][\x0a\x12]", head) and not _is_onnx(source):
+def _keras_format(source: Source, head: bytes) -> str | None:
+    is_archive = head.startswith(b"PK\3\4") and b"model.weights." in _tail(source, 1 << 16)
+    return "keras" if is_archive or head.startswith(b"\x89HDF\r\n\x1a\n") else None
+
+
+def _fields(source: Source, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+    """The number, start and end of a protobuf message's first few nested fields. The file may be cut short."""
+    for _ in range(4):
+        field = re.match(rb"([\x08-\x7f])([\x80-\xff]{0,9}[\x00-\x7f])", source.read(start, min(11, end - start)))
+        if not field or field[1][0] & 7 not in (0, 2):
+            return
+        start += field.end()
+        if field[1][0] & 7:
+            size = sum((byte & 0x7F) << 7 * position for position, byte in enumerate(field[2]))
+            yield field[1][0] >> 3, start, min(start + size, end)
+            start = min(start + size, end)
+
+
+def _holds_node(source: Source, start: int, end: int, path: tuple[int, ...]) -> bool:
+    """Whether these field numbers lead to a NodeDef, whose field 2 is the name of an op."""
+    for number in (*path, 2):
+        start, end = next(((s, e) for n, s, e in _fields(source, start, end) if n == number), (0, 0))
+    return re.fullmatch(rb"[A-Za-z_][\w>]*", source.read(start, min(end - start, 256))) is not None
+
+
+def _protobuf_format(source: Source, head: bytes) -> str | None:
+    """No mark tells these apart, but each keeps its nodes at another depth."""
+    for name, path in (("pb", (1,)), ("metagraph", (2, 1)), ("saved_model", (2, 2, 1))):
+        if _holds_node(source, 0, source.size, path):
+            return name
+    # What only starts like one of them goes to the parser, which can say what is wrong.
+    length = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
+    if re.match(rb"\x08\x01\x12%b\x0a" % length, head):
         return "saved_model"
-    if re.match(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f][\x0a\x12\x22\x2a]", head):
-        return "metagraph" if _starts_with_meta_info(head) else "pb"
-    # A function library or the version record may come before the nodes.
-    if head[:1] in (b"\x12", b"\x22") and re.match(rb"(?s).[\x80-\xff]{0,4}[\x00-\x7f]?[\x08\x0a\x10\x12]", head):
-        return "pb"
+    is_binary = re.search(rb"[\x00-\x08\x0e-\x1f]", head[:1024])
+    return "pb" if is_binary and re.match(rb"[\x0a\x12\x22]%b[\x08\x0a\x10\x12]" % length, head) else None
+
+
+def _marked_foreign(source: Source, head: bytes) -> tuple[str, str] | None:
+    """What a file that we do not read is, and what to do about it, where a mark or a fixed name tells."""
+    if re.match(_PREAMBLE + rb"version https://git-lfs", head):
+        return "a Git LFS pointer, not the model itself", "run `git lfs pull`"
+    if head.startswith(b"PK\3\4") and b"/data.pkl" in head[:512]:
+        return "a PyTorch file", _EXPORT
+    if head.startswith((b"PK\3\4", b"PK\5\6")):
+        return "a zip archive", _UNPACK
+    if head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[257:263] in (b"ustar\0", b"ustar "):
+        return "a compressed file or tar archive", _UNPACK
+    if (
+        _tail(source, 8) == _CHECKPOINT_INDEX_END
+        or re.match(_PREAMBLE + b"model_checkpoint_path", head)
+        or re.search(r"(?i)\.data-\d+-of-\d+$", source.path)
+    ):
+        return _CHECKPOINT
+    if os.path.basename(source.path) in ("keras_metadata.pb", "fingerprint.pb"):
+        return "only a part of a SavedModel", "give the folder that it is in"
     return None
 
 
-def _starts_with_meta_info(head: bytes) -> bool:
-    """A node begins with its name and then its op; a MetaGraph's first record has no such pair of plain texts."""
-    start = re.match(rb"(?s)\x0a[\x80-\xff]{0,4}[\x00-\x7f](.)", head)
-    return start is not None and start[1] != b"\x0a"
-
-
-def _is_onnx(source: Source) -> bool:
-    return source.path.lower().endswith(".onnx")
-
-
-def _foreign(source: Source, head: bytes) -> tuple[str, str]:
-    """What a file that we do not read is, and what to do about it."""
-    if not head.strip():
+def _unmarked_foreign(source: Source, head: bytes) -> tuple[str, str]:
+    if source.size == len(head) and re.fullmatch(_PREAMBLE, head):
         return "empty", ""
-    if head.removeprefix(b"\xef\xbb\xbf").startswith(b"version https://git-lfs"):
-        return "a Git LFS pointer, not the model itself", "run `git lfs pull`"
-    if head.startswith(b"PK"):
-        return "a zip archive", "unpack it and give the model inside"
-    if head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[257:262] == b"ustar":
-        return "a compressed file or tar archive", "unpack it and give the model inside"
     if head.startswith(_UTF16_MARKS):
         return "UTF-16 text", "save it as UTF-8"
-    if _is_onnx(source) or re.match(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", head):
-        return "an ONNX model", "export it as TFLite or as a frozen TensorFlow graph"
-    is_index = source.read(max(source.size - 8, 0)) == b"\x57\xfb\x80\x8b\x24\x75\x47\xdb"
-    if is_index or head.startswith(b"model_checkpoint_path") or re.search(r"\.data-\d+-of-\d+$", source.path):
-        return _CHECKPOINT, _FREEZE
+    if source.path.lower().endswith(".onnx") or re.match(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", head):
+        return "an ONNX model", _EXPORT
     if re.match(rb"(?i)\s*<(!doctype|html)", head):
         return "a web page, not a model", "download the raw file"
     if word := re.match(_FIRST_WORD, head):
         line = head.count(b"\n", 0, word.start(1)) + 1
         return f"neither a pbtxt nor a recipe: line {line} starts with {word[1].decode()!r:.40}", ""
-    return "not a TFLite file, a circle file, a GraphDef or a recipe", ""
+    return "not a TFLite file, a circle file, a GraphDef, a SavedModel, a Keras file or a recipe", ""

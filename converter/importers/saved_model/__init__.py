@@ -1,0 +1,1 @@
+"""SavedModels, MetaGraphs and Keras files, on their way to the GraphDef importer."""

@@ -6,9 +6,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from converter.api.batching import BatchJob as BatchJob
+    from converter.api.batching import BatchResult as BatchResult
+    from converter.api.batching import batch as batch
     from converter.api.checking import validate as validate
     from converter.api.converting import convert as convert
     from converter.api.dumping import dump as dump
+    from converter.api.inspecting import inspect as inspect
     from converter.api.loading import LoadOptions as LoadOptions
     from converter.api.loading import load as load
     from converter.api.saving import save as save
@@ -29,7 +33,7 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that a command pays only for what it runs.
 _HOMES = {
-    "api.batching": ["batch"],
+    "api.batching": ["BatchJob", "BatchResult", "batch"],
     "api.inspecting": ["inspect"],
     "api.running": ["run"],
     "api.verifying": ["verify"],
@@ -41,7 +45,7 @@ _HOMES = {
     "errors": ["ConverterError", "FileError", "Finding", "InvalidModelError", "OptionError", "UnsupportedError"],
     "ir": ["Constant", "Graph", "Module", "Node", "Signature", "Value"],
 }
-__all__ = sorted(name for names in _HOMES.values() for name in names)  # noqa: PLE0605
+__all__ = sorted(name for names in _HOMES.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:

@@ -53,8 +53,11 @@ def open_model(source: ModelSource) -> tuple[Source, str]:
 @guarded
 def load(source: ModelSource, **options: Unpack[LoadOptions]) -> Module:
     """Read a model from a path or from bytes. Its format is told from its content."""
+    return load_opened(*open_model(source), options)
+
+
+def load_opened(file: Source, format_name: str, options: LoadOptions) -> Module:
     _check_options(options)
-    file, format_name = open_model(source)
     if format_name not in ("circle", "tflite", "recipe"):
         from converter.api.tensorflow_loading import load_tensorflow
 

@@ -13,8 +13,8 @@ import converter
 from converter.cli import commands
 from converter.cli.messages import report
 
-# What a shell reports for a command that SIGPIPE ended.
-_CLOSED_PIPE = 141
+# What a shell reports for a command that SIGINT or SIGPIPE ended.
+_INTERRUPTED, _CLOSED_PIPE = 130, 141
 
 
 def _discard_output() -> None:
@@ -50,6 +50,12 @@ class _Commands(click.Group):
         except BrokenPipeError:
             _discard_output()
             sys.exit(_CLOSED_PIPE)
+        except KeyboardInterrupt:
+            sys.exit(_INTERRUPTED)
+        except OSError as error:  # The API reports its own files, so this is stdin or stdout.
+            report([converter.Finding("file", f"cannot use standard input or output: {error.strerror or error}")])
+            _discard_output()
+            sys.exit(1)
 
 
 @click.group("circleconv", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,4 +1,4 @@
-"""The options that say how to read a model, which several commands share."""
+"""The options that say how to read and write a model, which several commands share."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 import click
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+
+OUTPUT_FORMATS = ("circle", "tflite", "recipe")
+IO_ORDERS = ("signature", "file")
 
 
 def read_source(argument: str) -> str | bytes:
@@ -64,11 +67,37 @@ _LOAD_OPTIONS = [
     ),
     click.option("--float32", is_flag=True, help="Narrow a float64 graph to float32."),
     click.option("--allow-custom-ops", is_flag=True, help="Write a graph's unsupported ops as CUSTOM."),
+    click.option("--signature", metavar="KEY", help="A SavedModel's signature. Default: serving_default."),
 ]  # fmt: skip
+
+_WRITE_OPTIONS = [
+    click.option(
+        "--to", "format", type=click.Choice(OUTPUT_FORMATS),
+        help="The format to write. Default: by the output's suffix, or circle.",
+    ),
+    click.option("--exact", is_flag=True, help="Translate field for field, with no rewrites."),
+    click.option(
+        "--io-order", type=click.Choice(IO_ORDERS), default="signature",
+        help="In circle, order a signature's inputs and outputs by name (default) or as in the file.",
+    ),
+    click.option(
+        "--no-validate", "validate", is_flag=True, callback=_parsed(lambda given: not given),
+        help="Skip the model rules.",
+    ),
+]  # fmt: skip
+
+
+def _with_options(options: list[Any], command: _Command) -> _Command:
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def load_options(command: _Command) -> _Command:
     """The command receives these as the keyword arguments of `converter.load`."""
-    for option in reversed(_LOAD_OPTIONS):
-        command = option(command)
-    return command
+    return _with_options(_LOAD_OPTIONS, command)
+
+
+def write_options(command: _Command) -> _Command:
+    """The command receives these as the other keyword arguments of `converter.convert`."""
+    return _with_options(_WRITE_OPTIONS, command)

@@ -2,33 +2,108 @@
 
 from __future__ import annotations
 
-from typing import Any
+import os
+import sys
+from contextlib import redirect_stdout
+from typing import Any, BinaryIO
 
 import click
 
 import converter
 from converter.cli.messages import report
-from converter.cli.options import load_options
+from converter.cli.options import OUTPUT_FORMATS, load_options, read_source, write_options
+
+_PATH = click.Path(readable=False, allow_dash=True)
+_NO_INTERMEDIATE = "--save_intermediate has no effect, since no TFLite file is made on the way"
 
 
-@click.command()
-@click.argument("source", type=click.Path(readable=False))
-@click.option("-o", "--output", "dest", required=True, type=click.Path(readable=False), help="The file to write.")
-@click.option("--to", "format", type=click.Choice(["circle", "tflite", "recipe"]), help="Default: the output's suffix.")
+@click.command(short_help="Convert a model to circle, TFLite or a recipe.")
+@click.argument("source", required=False, type=_PATH)
+@click.argument("dest", required=False, type=_PATH)
+@click.option("-i", "--input_path", "--input-path", type=_PATH, help="The model to read, in place of SOURCE.")
+@click.option("-o", "--output", "--output_path", "output", type=_PATH, help="The file to write, in place of DEST.")
 @load_options
-@click.option("--exact", is_flag=True, help="Translate field for field, with no rewrites.")
+@write_options
+@click.option("--verify", is_flag=True, help="Run the result against the source, and write it only if they agree.")
+@click.option("-C", "--config", type=click.Path(readable=False), help="A onecc cfg file. The command line wins.")
+@click.option("-S", "--section", metavar="NAME", help="Its section. Default: one-import-tf or one-import-tflite.")
+# ONE's flags that choose among its routes. We have one route, and tell the format from the content.
 @click.option(
-    "--io-order",
-    type=click.Choice(["signature", "file"]),
-    default="signature",
-    help="In circle, order a signature's inputs and outputs by name (default) or as in the file.",
-)
-@click.option("--no-validate", "validate", is_flag=True, flag_value=False, default=True, help="Skip the model rules.")
-def convert(source: str, dest: str, **options: Any) -> None:
-    """Convert a model. The input's format is told from its content.
+    "--graph_def", "--saved_model", "--keras_model", "--v1", "--v2", "--experimental_disable_batchmatmul_unfold",
+    "-V", "--verbose", is_flag=True, hidden=True, expose_value=False,
+)  # fmt: skip
+@click.option("--model_format", "--converter_version", hidden=True, expose_value=False)
+@click.option("--save_intermediate", is_flag=True, hidden=True)
+@click.version_option(converter.__version__, "-v", "--version", message="circleconv %(version)s", hidden=True)
+def convert(
+    source: str | None,
+    dest: str | None,
+    input_path: str | None,
+    output: str | None,
+    verify: bool,
+    config: str | None,
+    section: str | None,
+    save_intermediate: bool,
+    **options: Any,
+) -> None:
+    """Convert a model. The input's format is told from its content, and the output's from its suffix.
+
+    SOURCE is a TFLite or circle file, a GraphDef, a MetaGraph, a SavedModel, a Keras file or a recipe. - is stdin or
+    stdout. The other flags of ONE's one-import-tf, such as --graph_def and --v2, are accepted and not needed.
 
     \b
-    Example:
+    Examples:
+      circleconv convert model.tflite model.circle
       circleconv convert frozen.pb -I image -s 1,224,224,3 -O logits -o model.circle
+      circleconv convert -C model.cfg
     """
-    report(converter.convert(source, dest, **options))
+    if section and not config:
+        raise click.UsageError("-S needs a cfg file: give it with -C.")
+    source, dest = _once("input", source, input_path), _once("output", dest, output)
+    if config:
+        from converter.cli.one_config import read_one_config
+
+        settings, warnings = read_one_config(config, section)
+        report(warnings)
+        source, dest = source or settings.get("source"), dest or settings.get("dest")
+        options |= {name: settings.get(name) for name, given in options.items() if given is None}
+    if not source:
+        raise click.UsageError("Missing the model to convert: give SOURCE or -i.")
+    if not dest:
+        raise click.UsageError("Missing the file to write: give DEST or -o.")
+    if save_intermediate:
+        report([converter.Finding("config", _NO_INTERMEDIATE, "warning")])
+    suffix = os.path.splitext(dest)[1][1:].lower()
+    format_name = options["format"] or (suffix if suffix in OUTPUT_FORMATS else "circle")
+    if input_path or config:  # ONE's tools write circle under any name.
+        options["format"] = format_name
+    target = _stdout(format_name) if dest == "-" else dest
+    model = read_source(source)
+    if verify:
+        _verify(model, format_name, options)
+    report(converter.convert(model, target, **options))
+
+
+def _once(what: str, argument: str | None, option: str | None) -> str | None:
+    if argument is not None and option is not None:
+        raise click.UsageError(f"The {what} is given twice: {argument!r} and {option!r}.")
+    return argument or option
+
+
+def _stdout(format_name: str) -> BinaryIO:
+    if sys.stdout is None or (sys.stdout.isatty() and format_name != "recipe"):
+        raise click.UsageError(f"'-' writes a binary {format_name} file to standard output: pipe or redirect it.")
+    return sys.stdout.buffer
+
+
+def _verify(model: str | bytes, format_name: str, options: dict[str, Any]) -> None:
+    """Exits on a mismatch. A trial file has the very bytes of the output, which a build tool then never sees."""
+    from tempfile import TemporaryDirectory
+
+    from converter.cli.verification import verify_conversion
+
+    loading = {name: value for name, value in options.items() if name in converter.LoadOptions.__annotations__}
+    with TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+        trial = os.path.join(folder, f"converted.{format_name}")
+        converter.convert(model, trial, **options)
+        verify_conversion(model, trial, loading)

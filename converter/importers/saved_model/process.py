@@ -11,6 +11,7 @@ import pickle
 import subprocess
 import sys
 from importlib.util import find_spec
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from converter.errors import ConverterError, InvalidModelError, UnsupportedError
@@ -28,7 +29,9 @@ def call_in_tensorflow(function_name: str, *arguments: Any) -> bytes:
         raise UnsupportedError.of("freeze", "TensorFlow is needed to freeze this model's variables", remedy)
     request = pickle.dumps((function_name, arguments))
     command = python_command(__name__, "serve")
-    child = subprocess.run(command, input=request, capture_output=True, env=os.environ | _ENVIRONMENT)
+    with TemporaryDirectory() as scratch:
+        environment = os.environ | _ENVIRONMENT | {"TMPDIR": scratch, "KERAS_HOME": scratch}
+        child = subprocess.run(command, input=request, capture_output=True, env=environment)
     if child.returncode:
         last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2][:_LONGEST_CAUSE]
         raise UnsupportedError.of("freeze", f"TensorFlow stopped with status {child.returncode}: {last_words}")

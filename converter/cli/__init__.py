@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -38,6 +39,8 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # What is loaded by now lives until the end. Sparing it the collector's visits saves a tenth of a short run.
+        gc.freeze()
         try:
             try:
                 return super().invoke(ctx)

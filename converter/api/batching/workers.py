@@ -39,10 +39,12 @@ def run_in_workers(
     pool = _Pool(function, calls, _chunks(costs, min(_COST_PER_CHUNK, sum(costs) // (4 * count))))
     try:
         pool.start(count)
-        for _ in calls:
-            if isinstance(reply := pool.replies.get(), BaseException):
-                raise reply
-            yield reply
+        left = len(calls)
+        while left:
+            if isinstance(replies := pool.replies.get(), Exception):
+                raise replies
+            left -= len(replies)
+            yield from replies
     finally:
         pool.stop()
 
@@ -72,7 +74,7 @@ class _Pool:
 
     def __init__(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]], chunks: deque[list[int]]):
         self.function, self.calls, self.chunks = function, calls, chunks
-        self.replies: SimpleQueue[tuple[int, Any] | BaseException] = SimpleQueue()
+        self.replies: SimpleQueue[list[tuple[int, Any]] | Exception] = SimpleQueue()
         self.workers: list[_Worker] = []
         self.threads: list[threading.Thread] = []
         self.is_stopping = False
@@ -94,16 +96,18 @@ class _Pool:
             while not self.is_stopping and (chunk := chunk or self._next_chunk()):
                 if worker is None:
                     self.workers.append(worker := _spawn())
+                replies = []
                 try:
                     pickle.dump((self.function, [self.calls[position] for position in chunk]), worker.requests)
                     worker.requests.flush()
                     while chunk:
-                        self.replies.put((chunk[0], pickle.load(worker.replies)))
+                        replies.append((chunk[0], pickle.load(worker.replies)))
                         del chunk[0]
                 except (OSError, EOFError, pickle.UnpicklingError):
                     status, worker = self._retire(worker), None
                     cause = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-                    self.replies.put((chunk.pop(0), Died(cause)))
+                    replies.append((chunk.pop(0), Died(cause)))
+                self.replies.put(replies)
         except Exception as error:
             self.replies.put(error)
         finally:

@@ -1,19 +1,164 @@
-"""`dump`: a model to text."""
+"""`dump`: a model to text, JSON or DOT. Each view's code is imported only when it is asked for."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import os
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Literal
 
 from converter.api.guard import guarded
-from converter.api.loading import LoadOptions, ModelSource, load
-from converter.exporters.text import export_text
+from converter.api.loading import LoadOptions, ModelSource, load, open_model
+from converter.errors import ConverterError, FileError, OptionError
+from converter.exporters.selection import find_subgraph, find_tensors
+from converter.formats.schema import IDENTIFIERS, Record, schema
+from converter.formats.source import Source
 from converter.ir import Module
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+_NOT_TENSORFLOW = (*IDENTIFIERS, "recipe")
+
 
 @guarded
-def dump(source: ModelSource | Module, **options: Unpack[LoadOptions]) -> str:
-    """Show a model as text. The model need not be valid."""
-    return export_text(source if isinstance(source, Module) else load(source, **options))
+def dump(
+    source: ModelSource | Module,
+    *,
+    format: Literal["text", "json", "dot"] = "text",
+    summary: bool = False,
+    raw: bool = False,
+    subgraph: str | int | None = None,
+    tensor: str | None = None,
+    write: Callable[[str], object] | None = None,
+    **options: Unpack[LoadOptions],
+) -> str:
+    """Show a model, which need not be valid: all of it, its `summary`, its `raw` tables, or one `tensor`'s values.
+
+    `subgraph`, a name or an index, narrows any of these. If `write` is given, it gets the text piece by
+    piece and the result is empty, so a tensor of any size can be shown.
+    """
+    _check_choice(format, summary=summary, raw=raw, tensor=tensor is not None)
+    as_json = format == "json"
+    pieces: Iterable[str]
+    if raw:
+        pieces = [_raw(source, subgraph, as_json, options)]
+    elif summary:
+        pieces = [_summary(source, subgraph, as_json, options)]
+    elif tensor is not None:
+        pieces = _values(as_module(source, options), subgraph, tensor, as_json)
+    else:
+        pieces = [_whole(as_module(source, options), subgraph, format)]
+    if write is None:
+        return "".join(pieces)
+    for piece in pieces:
+        write(piece)
+    return ""
+
+
+def as_module(source: ModelSource | Module, options: LoadOptions) -> Module:
+    if not isinstance(source, Module):
+        return load(source, **options)
+    _refuse_options(options, "a Module is already loaded")
+    return source
+
+
+def _check_choice(format: str, **views: bool) -> None:
+    if format not in ("text", "json", "dot"):
+        raise OptionError.of("option", f"the format of a dump must be text, json or dot, not {format!r}")
+    chosen = [name for name, is_chosen in {**views, "the dot format": format == "dot"}.items() if is_chosen]
+    if len(chosen) > 1:
+        raise OptionError.of("option", f"{chosen[0]} and {chosen[1]} cannot be used together")
+
+
+def _refuse_options(options: LoadOptions, reason: str, allowed: str = "") -> None:
+    if given := [name for name, value in options.items() if value and name != allowed]:
+        raise OptionError.of("option", f"{reason}, so the option {given[0]} does not apply")
+
+
+def _whole(module: Module, subgraph: str | int | None, format: str) -> str:
+    graph = find_subgraph(module, subgraph)
+    if format == "json":
+        from converter.exporters.json import export_json
+
+        return export_json(module, graph)
+    if format == "dot":
+        from converter.exporters.dot import export_dot
+
+        return export_dot(module, graph)
+    from converter.exporters.text import export_text
+
+    return export_text(module, graph)
+
+
+def _values(module: Module, subgraph: str | int | None, name: str, as_json: bool) -> Iterable[str]:
+    from converter.exporters.tensor_values import export_values, export_values_as_json
+
+    graph = find_subgraph(module, subgraph)
+    matches = find_tensors([graph] if graph else module.all_graphs(), name)
+    return (export_values_as_json if as_json else export_values)(module, matches)
+
+
+def _summary(source: ModelSource | Module, subgraph: str | int | None, as_json: bool, options: LoadOptions) -> str:
+    from converter.exporters.summary import Unconverted, export_summary, export_unconverted
+
+    if isinstance(source, Module):
+        module = as_module(source, options)
+    else:
+        file, format_name = open_model(source)
+        try:
+            module = load(_again(file), **options)
+        except ConverterError as error:
+            if format_name in _NOT_TENSORFLOW or subgraph is not None or isinstance(error, FileError):
+                raise
+            from converter.api.tensorflow_loading import read_frozen_graph
+            from converter.importers.graphdef.survey import survey
+
+            found = survey(read_frozen_graph(file, format_name, options.get("signature")).parsed)
+            facts = Unconverted(found.placeholders, found.outputs, found.op_counts, found.unsupported, error.findings)
+            return export_unconverted(facts, as_json)
+    return export_summary(module, find_subgraph(module, subgraph), as_json)
+
+
+def _again(file: Source) -> ModelSource:
+    """A pipe can be read only once."""
+    return file.path if file.content is None or os.path.isfile(file.path) else file.content
+
+
+def _raw(source: ModelSource | Module, subgraph: str | int | None, as_json: bool, options: LoadOptions) -> str:
+    from converter.exporters.raw import export_raw
+
+    reason = "a raw dump shows the file as it is stored"
+    if not isinstance(source, Module):
+        file, format_name = open_model(source)
+        _refuse_options(options, reason, "" if format_name in _NOT_TENSORFLOW else "signature")
+        if format_name in IDENTIFIERS:
+            return export_raw(_stored_tables(file, format_name), format_name, subgraph, as_json)
+        if format_name != "recipe":
+            from converter.api.tensorflow_loading import read_frozen_graph
+            from converter.exporters.raw_graphdef import export_raw_graphdef
+
+            parsed = read_frozen_graph(file, format_name, options.get("signature")).parsed
+            return export_raw_graphdef(parsed, subgraph, as_json)
+        source = load(_again(file))
+    from converter.exporters.records import record_from_module
+
+    # A recipe or a Module has no tables of its own, so these are the ones that it would be saved with.
+    format_name = "tflite" if source.source_format == "tflite" else "circle"
+    return export_raw(record_from_module(as_module(source, options), format_name), format_name, subgraph, as_json)
+
+
+def _stored_tables(file: Source, format_name: str) -> Record:
+    """The Model record, with the bytes that it stores by offset wherever the file has them."""
+    from converter.formats.flatbuffer_reader import read_model
+
+    model = read_model(file, schema(format_name))
+    operators = [operator for graph in model.get("subgraphs", ()) for operator in graph.get("operators", ())]
+    for records, prefix, field in (
+        (model.get("buffers", ()), "", "data"),
+        (operators, "large_custom_options_", "custom_options"),
+    ):
+        for record in records:
+            offset = record.get(prefix + "offset", 0)
+            if offset > 1 and offset + (size := record.get(prefix + "size", 0)) <= file.size:
+                record[field] = file.constant(offset, size)
+    return model

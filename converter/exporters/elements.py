@@ -12,13 +12,16 @@ from typing import Any
 from converter.ir import Constant, Value
 from converter.ir.types import BITS
 
+SHOWN_ELEMENTS = 8
+
 _CODES = {
     **{"BOOL": "?", "INT8": "b", "UINT8": "B", "INT16": "h", "UINT16": "H", "INT32": "i", "UINT32": "I"},
     **{"INT64": "q", "UINT64": "Q", "FLOAT16": "e", "FLOAT32": "f", "FLOAT64": "d"},
 }
 _COMPLEX_PARTS = {"COMPLEX64": "FLOAT32", "COMPLEX128": "FLOAT64"}
-# The numbers of digits that may be the fewest to identify a float of that `struct` code.
-_DIGITS = {"e": (3, 4, 5), "f": (6, 7, 8, 9)}
+_FLOAT32 = struct.Struct("<f")
+# From this many floats on, NumPy earns the time that it takes to load.
+_MANY = 50_000
 
 
 def element_count(value: Value) -> int | None:
@@ -38,35 +41,42 @@ def element_count(value: Value) -> int | None:
     return count
 
 
-def read_elements(value: Value, count: int, string_bytes: int | None = None) -> Sequence[Any]:
-    """The first `count` of the `element_count` elements. Strings are cut to `string_bytes`."""
+def read_elements(value: Value, start: int, count: int, string_bytes: int | None = None) -> Sequence[Any]:
+    """A range of the `element_count` elements that starts on a byte. Strings are cut to `string_bytes`.
+
+    Raises ValueError if the offsets of strings are damaged.
+    """
     assert value.data is not None
     if value.dtype == "STRING":
-        return _strings(value.data, count, string_bytes)
-    return _numbers(value.dtype, value.data.read(0, (count * BITS[value.dtype] + 7) // 8), count)
+        return _strings(value.data, start, count, string_bytes)
+    bits = BITS[value.dtype]
+    return _numbers(value.dtype, value.data.read(start * bits // 8, (count * bits + 7) // 8), count)
 
 
-def shortest(number: float, code: str = "f") -> float:
-    """The double with the fewest digits that is still the same float32 or float16: 0.1, not 0.10000000149."""
-    return _shortest(number, code) if number and math.isfinite(number) else number
+def shortest(number: float) -> float:
+    """A float32 as the double with the fewest digits that stands for it: 0.1, not 0.10000000149."""
+    # The cache would take -0.0 for 0.0.
+    return _shortest(number) if number and abs(number) < 3.4e38 else number
 
 
 @lru_cache(maxsize=4096)
-def _shortest(number: float, code: str) -> float:
-    try:
-        stored = struct.pack(f"<{code}", number)
-        for digits in _DIGITS[code]:
-            if struct.pack(f"<{code}", short := float(f"{number:.{digits}g}")) == stored:
+def _shortest(number: float) -> float:
+    stored = _FLOAT32.pack(number)
+    if _FLOAT32.unpack(stored)[0] == number:
+        for form in ("%.6g", "%.7g", "%.8g", "%.9g"):
+            if _FLOAT32.pack(short := float(form % number)) == stored:
                 return short
-    except OverflowError:  # Rounded up past the type's largest value.
-        pass
     return number
 
 
 def _numbers(dtype: str, content: bytes | memoryview, count: int) -> Sequence[Any]:
     if code := _CODES.get(dtype):
+        if code in "ef" and count >= _MANY:
+            import numpy as np
+
+            return list(map(float, np.frombuffer(content, f"<{code}").astype("float32").astype("S20").tolist()))
         numbers = struct.unpack(f"<{count}{code}", content)
-        return [shortest(number, code) for number in numbers] if code in _DIGITS else numbers
+        return list(map(shortest, numbers)) if code in "ef" else numbers
     if dtype in _COMPLEX_PARTS:
         parts = _numbers(_COMPLEX_PARTS[dtype], content, 2 * count)
         return list(map(complex, parts[::2], parts[1::2]))
@@ -89,8 +99,8 @@ def _e4m3(byte: int) -> float:
     return -size if byte & 128 else size
 
 
-def _strings(data: Constant, count: int, limit: int | None) -> list[bytes]:
-    offsets = struct.unpack(f"<{count + 1}I", data.read(4, 4 * (count + 1)))
+def _strings(data: Constant, first: int, count: int, limit: int | None) -> list[bytes]:
+    offsets = struct.unpack(f"<{count + 1}I", data.read(4 + 4 * first, 4 * (count + 1)))
     # Offsets that go back would let a small buffer hold many long strings.
     if any(start > end for start, end in pairwise(offsets)) or offsets[-1] > data.nbytes:
         raise ValueError("string offsets out of range")

@@ -8,27 +8,36 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from converter.errors import printable
-from converter.exporters.elements import element_count, read_elements, shortest
+from converter.exporters.decoding import with_decoded_options
+from converter.exporters.elements import SHOWN_ELEMENTS, element_count, read_elements, shortest
 from converter.formats.option_tables import SUBGRAPH_ROLES, options_tables
 from converter.formats.schema import Record, schema
 from converter.ir import Constant, Graph, Node, Value, format_type
 
-SHOWN_ELEMENTS = 8
 SHOWN_BYTES = 16
 SHOWN_CHARACTERS = 64
 # A name is repeated at each use, so a longer one is given in full only where it is defined.
 LONGEST_LABEL = 100
-# Larger custom options hold code or weights, not settings.
-_LARGEST_DECODED = 1 << 20
+_QUANTIZATION_ORDER = dict.fromkeys(("scale", "zero_point", "min", "max"))
 
 _is_bare = re.compile(r"[\w./;+-][\w./:;+-]*", re.ASCII).fullmatch
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _Named = TypeVar("_Named", Value, Graph)
 
 type_text = lru_cache(maxsize=4096)(format_type)
 
 
+def unicode(text: str) -> str:
+    """A name with each byte that is not UTF-8 spelt as \\xNN."""
+    return text if text.isascii() else _STRAY_BYTE.sub(lambda found: f"\\x{ord(found[0]) & 255:02x}", text)
+
+
+def escaped(text: str) -> str:
+    return printable(unicode(text))
+
+
 def quoted(text: str) -> str:
-    return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+    return '"' + escaped(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
 def name_text(name: str) -> str:
@@ -74,7 +83,7 @@ def literal(item: Any, limit: int | None = SHOWN_ELEMENTS) -> str:
     if isinstance(item, dict):
         return "{" + fields_text(item, limit) + "}"
     if is_union(item):
-        return item[0] + literal(item[1], limit)  # type: ignore[no-any-return]
+        return f"{item[0]}{literal(union_fields(item), limit)}"
     if isinstance(item, tuple | list):
         return list_text([literal(entry, limit) for entry in item[:limit]], len(item))
     if isinstance(item, Value):
@@ -84,6 +93,12 @@ def literal(item: Any, limit: int | None = SHOWN_ELEMENTS) -> str:
 
 def is_union(item: Any) -> bool:
     return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str) and isinstance(item[1], dict)
+
+
+def union_fields(union: tuple[str, Record]) -> Record:
+    table, fields = union
+    # The reader gives every vector of uint8 as bytes, but these are indices.
+    return {**fields, "values": tuple(fields.get("values", ()))} if table == "Uint8Vector" else fields
 
 
 def fields_text(record: Record, limit: int | None = SHOWN_ELEMENTS) -> str:
@@ -116,16 +131,26 @@ def element_text(element: Any) -> str:
     return literal(element) if isinstance(element, bool) else repr(element)
 
 
+def first_elements(value: Value) -> tuple[Sequence[Any], int] | None:
+    """The elements that a dump shows and the number of all, or None if the bytes are no elements."""
+    count = element_count(value)
+    try:
+        # A string keeps one byte too many, which tells that it goes on.
+        return (
+            None
+            if count is None
+            else (read_elements(value, 0, min(count, SHOWN_ELEMENTS), SHOWN_CHARACTERS + 1), count)
+        )
+    except ValueError:
+        return None
+
+
 def constant_text(value: Value) -> str:
     """A constant's first elements, or its first bytes if they are no elements."""
     assert value.data is not None
-    count = element_count(value)
-    if count is None:
+    if not (found := first_elements(value)):
         return bytes_text(value.data)
-    try:
-        elements = read_elements(value, min(count, SHOWN_ELEMENTS), SHOWN_CHARACTERS + 1)
-    except ValueError:
-        return bytes_text(value.data)
+    elements, count = found
     if value.dtype == "STRING":
         shown = [element_text(text[:SHOWN_CHARACTERS]) + "..." * (len(text) > SHOWN_CHARACTERS) for text in elements]
     else:
@@ -133,31 +158,50 @@ def constant_text(value: Value) -> str:
     return shown[0] if count == 1 and value.shape == () else list_text(shown, count)
 
 
-def value_fields(value: Value) -> Record:
-    """What a tensor has beside its name, type and data, without the fields that say nothing."""
-    fields = {}
-    if value.quantization:
-        fields = {name: item for name, item in value.quantization.items() if item}
-        if len(fields.get("scale", ())) > 1:
-            fields.setdefault("quantized_dimension", 0)
-        fields = {name: fields[name] for name in sorted(fields, key=_quantization_order)}
-    if value.extra:
-        fields.update(
-            (name, item) for name, item in value.extra.items() if item and name not in ("has_rank", "missing")
-        )
+def holds_data(value: Value) -> bool:
+    return value.data is not None and value.data.nbytes > 0
+
+
+def is_missing(value: Value) -> bool:
+    """Whether it stands in for a tensor that the file names but does not have."""
+    return value.extra is not None and "missing" in value.extra
+
+
+def origin(value: Value) -> str:
+    """What a value is, given that no op makes it and that it is no input."""
+    if is_missing(value):
+        return "missing"
+    if holds_data(value):
+        return f"const {constant_text(value)}"
+    return "variable" if value.is_variable else "const []" if value.is_empty else "undefined"
+
+
+def quantization_fields(value: Value) -> Record:
+    """The fields that say something, in a fixed order."""
+    if not value.quantization:
+        return {}
+    fields = {name: item for name, item in {**_QUANTIZATION_ORDER, **value.quantization}.items() if item}
+    if len(fields.get("scale", ())) > 1:
+        fields.setdefault("quantized_dimension", 0)
     return fields
 
 
-def _quantization_order(name: str) -> tuple[bool, bool, bool, str]:
-    return name != "scale", name != "zero_point", name != "min", name
+def other_fields(value: Value) -> Record:
+    """What a tensor has beside its name, type, data and quantization."""
+    return {name: item for name, item in (value.extra or {}).items() if item and name not in ("has_rank", "missing")}
+
+
+def options_key(node: Node) -> object:
+    """Equal for nodes with the same options. Large models repeat a few, so each is spelt once."""
+    return node.op, node.options_table, repr(node.options)
 
 
 def node_options(node: Node) -> Record:
     """Every option in the schema's order, defaults too, so that equal ops look equal wherever they came from."""
-    table = node.options_table or (options_tables().get(node.op) if node.options else None) or ""
-    table = table or ("" if node.op == "CAST" else options_tables().get(node.op, ""))
+    # A CAST without a table does not cast from float32 to float32.
+    table = node.options_table or (options_tables().get(node.op, "") if node.options or node.op != "CAST" else "")
     options = {**_option_defaults(table), **node.options}
-    return {name: item for name, item in options.items() if item is not None}
+    return with_decoded_options({name: item for name, item in options.items() if item is not None})
 
 
 @lru_cache
@@ -165,21 +209,4 @@ def _option_defaults(table: str) -> Record:
     fields = schema("circle").fields(table)
     return {
         name: field.default if field.is_scalar else None for name, field in fields.items() if name not in SUBGRAPH_ROLES
-    }
-
-
-def decoded(content: bytes | Constant) -> Any:
-    """Custom options as the FlexBuffer that they hold, or else as they are."""
-    if not 0 < as_constant(content).nbytes <= _LARGEST_DECODED:
-        return content
-    from converter.formats.flexbuffer import decode_flexbuffer
-
-    found = decode_flexbuffer(content)
-    return found if isinstance(found, dict | list) else content
-
-
-def with_decoded_options(record: Record) -> Record:
-    return {
-        name: decoded(item) if name in ("custom_options", "composite_attributes") else item
-        for name, item in record.items()
     }

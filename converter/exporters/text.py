@@ -6,7 +6,10 @@ from collections import deque
 from collections.abc import Sequence
 
 from converter.exporters import notation
+from converter.exporters.decoding import with_decoded_options
+from converter.exporters.elements import SHOWN_ELEMENTS
 from converter.exporters.notation import fields_text, name_text, type_text
+from converter.exporters.selection import roots_first
 from converter.ir import Graph, Module, Node, Signature, Value
 
 # A subgraph that lies deeper goes to the top level, so that the indentation stays bounded.
@@ -28,13 +31,13 @@ def model_line(module: Module) -> str:
     )
 
 
-def definition(value: Value, label: str) -> str:
+def definition(value: Value, label: str, limit: int | None = SHOWN_ELEMENTS) -> str:
     """`%name: type {quantization and other fields}`."""
     text = f"{label}: {type_text(value.dtype, value.shape)}"
-    fields = notation.value_fields(value)
+    fields = notation.quantization_fields(value) | notation.other_fields(value)
     if len(value.name) > notation.LONGEST_LABEL:
         fields["name"] = value.name
-    return f"{text} {{{fields_text(fields)}}}" if fields else text
+    return f"{text} {{{fields_text(fields, limit)}}}" if fields else text
 
 
 class _Scope:
@@ -53,26 +56,18 @@ class _Scope:
     def definitions(self, values: Sequence[Value]) -> list[str]:
         return [
             definition(value, self.labels[value])
-            + (f" (holds {notation.constant_text(value)})" if value.data and value.data.nbytes else "")
+            + (f" (holds {notation.constant_text(value)})" if notation.holds_data(value) else "")
             for value in values
         ]
 
-    def declarations(self, values: Sequence[Value | None], indent: str) -> list[str]:
+    def declarations(self, values: Sequence[Value | None], indent: str, origin: str = "") -> list[str]:
         """A line for each constant, variable or undefined value among these, the first time that it is met."""
         lines = []
         for value in values:
             if value is not None and value in self.undeclared:
                 del self.undeclared[value]
-                lines.append(f"{indent}{definition(value, self.labels[value])} = {_origin(value)}")
+                lines.append(f"{indent}{definition(value, self.labels[value])} = {origin or notation.origin(value)}")
         return lines
-
-
-def _origin(value: Value) -> str:
-    if value.extra and "missing" in value.extra:
-        return "missing"
-    if value.data is not None and value.data.nbytes:
-        return f"const {notation.constant_text(value)}"
-    return "const []" if value.is_empty else "variable" if value.is_variable else "undefined"
 
 
 class _Printer:
@@ -81,7 +76,7 @@ class _Printer:
         self._labels = notation.labels("@", module.all_graphs())
         self._shown: set[Graph] = set()
         self._postponed: deque[Graph] = deque()
-        self._options: dict[tuple[str, str | None, str], str] = {}
+        self._options: dict[object, str] = {}
         self._scopes: dict[Graph, _Scope] = {}
 
     def _label(self, graph: Graph) -> str:
@@ -113,9 +108,7 @@ class _Printer:
         return f"signature {name_text(signature.key)} = {self._label(signature.graph)}({inputs}) -> ({outputs})"
 
     def top_level(self, graphs: Sequence[Graph]) -> None:
-        called = {callee for graph in graphs for callee in graph.callees()}
-        # What nothing calls comes first, so that it can show its callees inside it.
-        for root in (*graphs[:1], *(graph for graph in graphs if graph not in called), *graphs):
+        for root in roots_first(graphs):
             self._postponed.append(root)
             while self._postponed:
                 if (graph := self._postponed.popleft()) not in self._shown:
@@ -135,7 +128,10 @@ class _Printer:
             lines.append(opening + ", ".join(inputs) + closing)
         for node in graph.nodes:
             lines += scope.declarations(node.inputs, indent)
-            line = f"{notation.op_text(node.op, node.custom_code)}({scope.uses(node.inputs)}){self._attributes(node)}"
+            if "intermediates" in node.extra:
+                lines += scope.declarations(node.extra["intermediates"], indent, "intermediate")
+            op = notation.op_text(node.op, node.custom_code)
+            line = f"{op}({scope.uses(node.inputs)}){self._attributes(node, scope)}"
             if node.outputs:
                 line = f"{', '.join(scope.definitions(node.outputs))} = {line}"
             if node.subgraphs:
@@ -161,13 +157,15 @@ class _Printer:
                 continue
             self.lines.append(f"{'    ' * depth}{role} {self._label(callee)}  // {note}")
 
-    def _attributes(self, node: Node) -> str:
-        key = (node.op, node.options_table, repr(node.options))
+    def _attributes(self, node: Node, scope: _Scope) -> str:
+        key = notation.options_key(node)
         if key not in self._options:
-            self._options[key] = fields_text(notation.with_decoded_options(notation.node_options(node)))
-        text = self._options[key]
-        if node.version != 1:
-            text = f"{text}{', ' if text else ''}version={node.version}"
+            self._options[key] = fields_text(notation.node_options(node), None)
+        parts = [self._options[key], f"op_version={node.version}" if node.version != 1 else ""]
         if node.extra:
-            text = f"{text}{', ' if text else ''}{fields_text(notation.with_decoded_options(node.extra))}"
+            extra = with_decoded_options(dict(node.extra))
+            if intermediates := extra.pop("intermediates", None):
+                parts.append(f"intermediates=[{scope.uses(intermediates)}]")
+            parts.append(fields_text(extra, None))
+        text = ", ".join(filter(None, parts))
         return f" {{{text}}}" if text else ""

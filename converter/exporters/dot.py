@@ -1,0 +1,126 @@
+"""IR to Graphviz's DOT language, with a cluster for each subgraph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from converter.exporters import notation
+from converter.exporters.elements import element_count
+from converter.exporters.selection import shown_graphs
+from converter.ir import Graph, Module, Node, Value
+
+_HEADER = """digraph model {
+  graph [compound=true, fontname="Helvetica-Bold", fontsize=11, labeljust=l, nodesep=0.3, ranksep=0.35]
+  node [shape=box, style="filled,rounded", fillcolor="#dbe9f8", color="#55606b", height=0.3]
+  node [fontname=Helvetica, fontsize=10]
+  edge [color="#55606b", arrowsize=0.7, fontname=Helvetica, fontsize=9]"""
+_STYLES = {
+    "input": 'style=filled, fillcolor="#d9f0d5"',
+    "output": 'style=filled, fillcolor="#fbe3cf"',
+    "constant": 'style=filled, fillcolor=white, color="#b8bfc6"',
+    "broken": 'style="filled,dashed", fillcolor="#fbd5d5"',
+    "caller": 'fillcolor="#e7dbf6", penwidth=1.5',
+}
+_CALL = 'style=dashed, color="#7040b0", fontcolor="#7040b0", minlen=2'
+_LONGEST_NAME = 40
+_MOST_ELEMENTS = 4
+
+
+def export_dot(module: Module, graph: Graph | None = None) -> str:
+    """The whole model, or `graph` and what it calls."""
+    labels = notation.labels("@", module.all_graphs())
+    numbers = {other: number for number, other in enumerate(labels)}
+    lines = [_HEADER]
+    calls: list[str] = []
+    for shown in shown_graphs(module, graph):
+        prefix = f"g{numbers[shown]}"
+        lines.append(f"  subgraph cluster_{numbers[shown]} {{")
+        lines.append(
+            f'    graph [label={_label(labels[shown])}, style="filled,rounded", fillcolor="#f7f8fa", color="#b8bfc6"]'
+        )
+        lines += [f"    {line}" for line in _cluster(shown, prefix)]
+        lines.append("  }")
+        for position, node in enumerate(shown.nodes):
+            calls += _calls(node, f"{prefix}_op{position}", numbers) if node.subgraphs else ()
+    return "\n".join([*lines, *calls, "}\n"])
+
+
+def _label(*lines: str) -> str:
+    """Graphviz reads backslashes and HTML entities in a label."""
+    text = "\n".join(lines).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;").replace("\n", "\\n")
+    return f'"{text}"'
+
+
+def _name(value: Value) -> str:
+    name = value.name
+    return notation.escaped(name if len(name) <= _LONGEST_NAME else "..." + name[3 - _LONGEST_NAME :])
+
+
+def _type(value: Value) -> str:
+    return notation.type_text(value.dtype, value.shape)
+
+
+def _cluster(graph: Graph, prefix: str) -> list[str]:
+    lines = []
+    sources: dict[Value, str] = {}
+    results: set[Value] = set()
+    for position, value in enumerate(graph.inputs):
+        source = sources[value] = f"{prefix}_in{position}"
+        lines.append(f"{source} [label={_label(f'in {position}: {_name(value)}', _type(value))}, {_STYLES['input']}]")
+    for position, node in enumerate(graph.nodes):
+        sources.update(dict.fromkeys(node.outputs, f"{prefix}_op{position}"))
+        results.update(node.outputs)
+
+    def link(value: Value, target: str, operand: str) -> None:
+        if value not in sources:
+            sources[value] = f"{prefix}_t{len(sources)}"
+            lines.append(f"{sources[value]} [{_leaf(value)}]")
+        words = (
+            [_name(value), _type(value)]
+            if value in results and value in ambiguous
+            else [_type(value)] * (value in results)
+        )
+        label = " ".join([*words, operand]).strip()
+        lines.append(f"{sources[value]} -> {target}" + (f" [label={_label(' ' + label)}]" if label else ""))
+
+    ambiguous = {value for node in graph.nodes if len(node.outputs) > 1 for value in node.outputs}
+    for position, node in enumerate(graph.nodes):
+        target = f"{prefix}_op{position}"
+        words = [notation.op_text(node.op, node.custom_code)]
+        words += [_name(value) for value in node.outputs if len(node.outputs) == 1 and value.name]
+        lines.append(f"{target} [label={_label(*words)}{', ' + _STYLES['caller'] if node.subgraphs else ''}]")
+        for operand, used in enumerate(node.inputs):
+            if used is not None:
+                link(used, target, f"#{operand}" if len(node.inputs) > 1 else "")
+    for position, value in enumerate(graph.outputs):
+        lines.append(f"{prefix}_out{position} [label={_label(f'out {position}: {_name(value)}')}, {_STYLES['output']}]")
+        link(value, f"{prefix}_out{position}", "")
+    # Graphviz leaves out a cluster that holds nothing.
+    return lines or [f'{prefix}_empty [label="empty", shape=plaintext, style=solid]']
+
+
+def _leaf(value: Value) -> str:
+    """A value that no op makes."""
+    words = [_name(value), _type(value)]
+    if value.data is not None and value.data.nbytes:
+        if value.dtype != "STRING" and (element_count(value) or _MOST_ELEMENTS + 1) <= _MOST_ELEMENTS:
+            words[1] += f" = {notation.constant_text(value)}"
+    else:
+        words[1] += f" = {notation.origin(value)}"
+    is_broken = words[1].endswith(("missing", "undefined"))
+    return f"label={_label(*filter(None, words))}, {_STYLES['broken' if is_broken else 'constant']}"
+
+
+def _calls(node: Node, source: str, numbers: Mapping[Graph, int]) -> list[str]:
+    lines = []
+    for role, callee in node.subgraphs.items():
+        if callee in numbers:
+            anchor = "in0" if callee.inputs else "op0" if callee.nodes else "out0" if callee.outputs else "empty"
+            prefix = f"g{numbers[callee]}_"
+            # An edge cannot end at the border of the cluster that it starts in.
+            border = "" if source.startswith(prefix) else f"lhead=cluster_{numbers[callee]}, "
+            lines.append(f"  {source} -> {prefix}{anchor} [label={_label(' ' + role)}, {border}{_CALL}]")
+        else:
+            lines.append(f"  {source}_{role} [label={_label(notation.escaped(callee.name))}, {_STYLES['broken']}]")
+            lines.append(f"  {source} -> {source}_{role} [label={_label(' ' + role)}, {_CALL}]")
+    return lines

@@ -1,0 +1,184 @@
+"""A model on one screen: its inputs and outputs, its ops, its weights and which subgraph calls which."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from converter.errors import Finding
+from converter.exporters import json, notation
+from converter.exporters.notation import count_text, name_text
+from converter.exporters.selection import call_tree, shown_graphs
+from converter.exporters.text import model_line
+from converter.formats.schema import Record
+from converter.ir import Constant, Graph, Module, Value
+
+_MOST_LINES = 12
+_WIDTH = 100
+
+
+def export_summary(module: Module, graph: Graph | None, as_json: bool) -> str:
+    """Of the whole model, or of `graph` and what it calls."""
+    return json.document(**_record(module, graph)) if as_json else "\n".join(_lines(module, graph)) + "\n"
+
+
+def _lines(module: Module, graph: Graph | None) -> list[str]:
+    graphs, top = shown_graphs(module, graph), graph or module.main
+    labels = notation.labels("@", module.all_graphs())
+    signatures = [
+        f"{name_text(entry.key)} = {labels.get(entry.graph, '?')}({_names(entry.inputs)}) -> ({_names(entry.outputs)})"
+        for entry in module.signatures
+        if graph is None or entry.graph in graphs
+    ]
+    weights = _weights(graphs)
+    by_type = [f"{dtype.lower()} {_size(size)}" for dtype, size in weights.items()]
+    return [
+        model_line(module),
+        *_section("inputs", [_tensor_line(value) for value in top.inputs] or ["none"]),
+        *_section("outputs", [_tensor_line(value) for value in top.outputs] or ["none"]),
+        *_section("signatures", signatures),
+        *_op_section("ops", _op_counts(graphs)),
+        *_section(
+            "weights", [f"{count_text(sum(weights.values()), 'byte')}{': ' * bool(by_type)}{', '.join(by_type)}"]
+        ),
+        *_section("metadata", _wrapped([notation.short_name(name) for name, _ in module.metadata])),
+        *_section("subgraphs", _tree(graphs if graph is None else [graph], labels)),
+    ]
+
+
+def _record(module: Module, graph: Graph | None) -> Record:
+    graphs, top = shown_graphs(module, graph), graph or module.main
+    numbers = {other: index for index, other in enumerate(module.all_graphs())}
+    weights, indices = _weights(graphs), json.tensor_indices(top)
+    signatures = [
+        {
+            "key": entry.key,
+            "subgraph": numbers.get(entry.graph),
+            "inputs": [name for name, _ in entry.inputs],
+            "outputs": [name for name, _ in entry.outputs],
+        }
+        for entry in module.signatures
+        if graph is None or entry.graph in graphs
+    ]
+    calls = [
+        {
+            "index": numbers[other],
+            "name": other.name,
+            "ops": len(other.nodes),
+            "calls": list(dict.fromkeys(map(numbers.get, other.callees()))),
+        }
+        for other in graphs
+    ]
+    return {
+        "source_format": module.source_format,
+        "inputs": [json.tensor_record(value, indices) for value in top.inputs],
+        "outputs": [json.tensor_record(value, indices) for value in top.outputs],
+        "signatures": json.plain(signatures),
+        "op_counts": _by_count(_op_counts(graphs)),
+        "weight_bytes": sum(weights.values()),
+        "weight_bytes_by_dtype": weights,
+        "call_graph": json.plain(calls),
+    }
+
+
+def _section(title: str, lines: Sequence[str], most: int | None = _MOST_LINES) -> list[str]:
+    if most and len(lines) > most:
+        lines = [*lines[: most - 1], f"... {len(lines) - most + 1:,} more lines; --format json has them all"]
+    return [f"{'' if position else title:<14}{line}" for position, line in enumerate(lines)]
+
+
+def _op_section(title: str, counts: Mapping[str, int]) -> list[str]:
+    entries = [f"{op} {count:,}" for op, count in _by_count(counts).items()]
+    return _section(title, [f"{sum(counts.values()):,} in all", *_wrapped(entries)])
+
+
+def _by_count(counts: Mapping[str, int]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda entry: (-entry[1], entry[0])))
+
+
+def _wrapped(entries: Sequence[str]) -> list[str]:
+    # Escaped text holds no NUL, so it can stand for the spaces at which a line must not break.
+    text = ", ".join(entry.replace(" ", "\0") for entry in entries)
+    lines = textwrap.wrap(text, _WIDTH - 14, break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]
+
+
+def _tensor_line(value: Value) -> str:
+    fields = {
+        name: item for name, item in notation.quantization_fields(value).items() if name in ("scale", "zero_point")
+    }
+    text = f"{name_text(value.name)}: {notation.type_text(value.dtype, value.shape)}"
+    return f"{text} {{{notation.fields_text(fields, 2)}}}" if fields else text
+
+
+def _names(side: Sequence[tuple[str, Value]]) -> str:
+    return notation.list_text([notation.short_name(name) for name, _ in side[:4]], len(side))[1:-1]
+
+
+def _op_counts(graphs: Sequence[Graph]) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for key, count in Counter((node.op, node.custom_code) for graph in graphs for node in graph.nodes).items():
+        counts[notation.op_text(*key)] += count
+    return counts
+
+
+def _weights(graphs: Sequence[Graph]) -> dict[str, int]:
+    """Bytes by element type. A buffer that tensors share counts once."""
+    buffers: dict[Constant, str] = {
+        value.data: value.dtype for graph in graphs for value in graph.all_values() if value.data and value.data.nbytes
+    }
+    sizes: Counter[str] = Counter()
+    for data, dtype in buffers.items():
+        sizes[dtype] += data.nbytes
+    return _by_count(sizes)
+
+
+def _size(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 3)
+    return f"{count / 1024**power:.1f} {' KMG'[power]}iB" if power else f"{count} B"
+
+
+def _tree(graphs: Sequence[Graph], labels: Mapping[Graph, str]) -> list[str]:
+    lines = []
+    for depth, role, graph, is_first in call_tree(graphs):
+        note = "missing" if graph not in labels else count_text(len(graph.nodes), "op") if is_first else "shown above"
+        # Deeper lines are never shown.
+        lines.append(f"{'  ' * min(depth, _MOST_LINES)}{role}{' ' * bool(role)}{labels.get(graph, '?')}: {note}")
+    return lines
+
+
+class Unconverted(NamedTuple):
+    """What can be said of a TensorFlow graph that does not convert."""
+
+    placeholders: list[Value]
+    outputs: list[str]
+    op_counts: dict[str, int]
+    unsupported: list[str]
+    findings: list[Finding]
+
+
+def export_unconverted(graph: Unconverted, as_json: bool) -> str:
+    if as_json:
+        record = {
+            "placeholders": [
+                {"name": value.name, "dtype": value.dtype, "shape": json.plain_shape(value.shape)}
+                for value in graph.placeholders
+            ],
+            "likely_outputs": graph.outputs,
+            "op_counts": _by_count(graph.op_counts),
+            "unsupported": graph.unsupported,
+            "findings": [finding._asdict() for finding in graph.findings],
+        }
+        return json.document(source_format="graphdef", converts=False, **json.plain(record))
+    counts = {name_text(op): count for op, count in graph.op_counts.items()}
+    lines = [
+        "model graphdef, which does not convert as it stands",
+        *_section("placeholders", [_tensor_line(value) for value in graph.placeholders] or ["none"], None),
+        *_section("outputs", [name_text(name) for name in graph.outputs] or ["none"], None),
+        *_op_section("ops", counts),
+        *_section("unsupported", _wrapped([name_text(op) for op in graph.unsupported])),
+        *_section("reasons", [line for finding in graph.findings for line in str(finding).split("\n")]),
+    ]
+    return "\n".join(lines) + "\n"

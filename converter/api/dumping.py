@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Literal
 
 from converter.api.guard import guarded
-from converter.api.loading import LoadOptions, ModelSource, load, open_model
+from converter.api.loading import LoadOptions, ModelSource, load, load_opened, open_model
 from converter.errors import ConverterError, FileError, OptionError
 from converter.exporters.selection import find_subgraph, find_tensors
 from converter.formats.schema import IDENTIFIERS, Record, schema
@@ -106,7 +105,7 @@ def _summary(source: ModelSource | Module, subgraph: str | int | None, as_json: 
     else:
         file, format_name = open_model(source)
         try:
-            module = load(_again(file), **options)
+            module = load_opened(file, format_name, options)
         except ConverterError as error:
             if format_name in _NOT_TENSORFLOW or subgraph is not None or isinstance(error, FileError):
                 raise
@@ -117,11 +116,6 @@ def _summary(source: ModelSource | Module, subgraph: str | int | None, as_json: 
             facts = Unconverted(found.placeholders, found.outputs, found.op_counts, found.unsupported, error.findings)
             return export_unconverted(facts, as_json)
     return export_summary(module, find_subgraph(module, subgraph), as_json)
-
-
-def _again(file: Source) -> ModelSource:
-    """A pipe can be read only once."""
-    return file.path if file.content is None or os.path.isfile(file.path) else file.content
 
 
 def _raw(source: ModelSource | Module, subgraph: str | int | None, as_json: bool, options: LoadOptions) -> str:
@@ -139,7 +133,7 @@ def _raw(source: ModelSource | Module, subgraph: str | int | None, as_json: bool
 
             parsed = read_frozen_graph(file, format_name, options.get("signature")).parsed
             return export_raw_graphdef(parsed, subgraph, as_json)
-        source = load(_again(file))
+        source = load_opened(file, format_name, options)
     from converter.exporters.records import record_from_module
 
     # A recipe or a Module has no tables of its own, so these are the ones that it would be saved with.

@@ -85,7 +85,9 @@ class _Printer:
             yield f"opcode {index} {self._ops[index]}{_others(opcode)}"
         buffers = model.get("buffers", ())
         for index, record in enumerate(buffers):
-            yield f"buffer {index} {notation.bytes_text(record.get('data', b''))}{_others(record, 'data')}"
+            is_lost = record.get("offset", 0) > 1 and "data" not in record
+            content = "<not in the file>" if is_lost else notation.bytes_text(record.get("data", b""))
+            yield f"buffer {index} {content}{_others(record, 'data')}"
         for index, record in enumerate(model.get("metadata", ())):
             name, buffer = record.get("name", ""), record.get("buffer", 0)
             data = buffers[buffer].get("data") if 0 <= buffer < len(buffers) else None

@@ -1,0 +1,48 @@
+import json
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+import converter
+from converter import Graph, Module
+from tests.support.dump_models import caller, loop, scalar
+
+pytestmark = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+
+
+def render(module, kind, **options):
+    source = converter.dump(module, format="dot", **options).encode()
+    result = subprocess.run(["dot", f"-T{kind}"], input=source, capture_output=True, check=True)
+    assert not result.stderr
+    return result.stdout
+
+
+def clusters(drawing):
+    return {item["label"]: item for item in drawing["objects"] if item["name"].startswith("cluster")}
+
+
+def test_each_subgraph_is_a_cluster_that_its_caller_points_to():
+    drawing = json.loads(render(loop(), "json"))
+    boxes = clusters(drawing)
+    assert {label: len(box["nodes"]) for label, box in boxes.items()} == {"@main": 3, "@below": 4, "@step": 4}
+    calls = {edge["label"].strip(): edge["lhead"] for edge in drawing["edges"] if edge.get("lhead")}
+    assert calls == {"cond": boxes["@below"]["name"], "body": boxes["@step"]["name"]}
+    assert len(drawing["edges"]) == 10
+    assert list(clusters(json.loads(render(loop(), "json", subgraph="step")))) == ["@step"]
+
+
+def test_empty_missing_and_recursive_subgraphs_are_drawn():
+    main = caller("main", cond=Graph("empty"), init=Graph("gone", missing_index=9))
+    main.nodes[0].subgraphs["body"] = main
+    drawing = json.loads(render(Module([main]), "json"))
+    assert set(clusters(drawing)) == {"@main", "@empty"}
+    assert sum(edge.get("style") == "dashed" for edge in drawing["edges"]) == 3
+
+
+@pytest.mark.parametrize("name", ['a"] x [label="', "ends in \\", "\\N\\G\\l", "<b>&amp;{a|b}", "이름"])
+def test_a_name_is_drawn_as_it_is(name):
+    value = scalar(name)
+    picture = ElementTree.fromstring(render(Module([Graph(name, [value], [value])]), "svg"))
+    assert f"in 0: {name}" in [text.text for text in picture.iter("{http://www.w3.org/2000/svg}text")]

@@ -15,7 +15,8 @@ from converter.errors import InvalidModelError
 from converter.formats.schema import Field, Record, Schema
 from converter.formats.source import Source
 from converter.formats.spans import Spans, damaged
-from converter.formats.table_image import table_image
+from converter.formats.table_image import SMALLEST_HOLE, table_image
+from converter.ir import Constant
 
 # Shared offsets let a small file describe an endless model, so reading has a budget of work:
 # one unit for a vector's element or 8 bytes of text, and 16 for a table. A file that shares nothing
@@ -60,7 +61,7 @@ class _Layouts(dict[int, _Decoder]):
 
 
 class _Reader:
-    __slots__ = ("budget", "end", "image", "layouts", "schema", "spans")
+    __slots__ = ("budget", "end", "image", "layouts", "schema", "small_weights", "spans")
 
     def __init__(self, spans: Spans, schema: Schema) -> None:
         self.spans, self.schema = spans, schema
@@ -68,6 +69,7 @@ class _Reader:
         self.end = len(self.image)
         self.budget = min(_UNITS_PER_BYTE * spans.source.size + _FREE_UNITS, _MAX_UNITS)
         self.layouts: dict[str, _Layouts] = {}
+        self.small_weights: dict[int, Constant] = {}
 
     def layouts_of(self, table: str) -> _Layouts:
         if table not in self.layouts:
@@ -108,9 +110,16 @@ class _Reader:
         self.spend(position + 4 + count, count >> 5)
         return self.image[position + 4 : position + 4 + count]
 
-    def weights(self, position: int) -> Any:
+    def weights(self, position: int) -> Constant:
         (count,) = _uint32(self.image, position)
-        return self.spans.constant(position + 4, count)
+        start, end = position + 4, position + 4 + count
+        if count >= SMALLEST_HOLE:
+            return self.spans.constant(start, count)
+        # A small weight is in the image already.
+        if position not in self.small_weights:
+            self.spend(end, count >> 3)
+            self.small_weights[position] = Constant(self.image[start:end])
+        return self.small_weights[position]
 
 
 _SHORT = 9

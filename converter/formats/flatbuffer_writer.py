@@ -1,4 +1,4 @@
-"""Encode records as a circle or TFLite file, without touching the weights.
+"""Encode records as a circle or TFLite file, leaving large weights where they are.
 
 FlatBuffers offsets point forward, so the file is built from its end, and an object is known by its distance
 from that end. As in the reader, each layout of a table is compiled once into a function.
@@ -23,6 +23,8 @@ _Encoder = Callable[["_Writer", Record], int]
 _uint32 = struct.Struct("<I").pack
 _TEXT_ENDS = (b"\0\0\0\0", b"\0\0\0", b"\0\0", b"\0")
 _SHARED_VECTOR = 8
+# A smaller weight is cheaper to copy in among the tables than to write on its own.
+_SMALLEST_PIECE = 1 << 10
 # An empty vector says nothing, so a format that lacks its field loses nothing.
 _EMPTY = ((), b"")
 
@@ -70,7 +72,7 @@ class _Writer:
         self.schema = schema
         # Both run from the end of the file. `parts` is what was added since the last Constant.
         self.pieces: list[Piece] = []
-        self.parts: list[bytes] = []
+        self.parts: list[bytes | memoryview] = []
         self.size = 0
         self.vtables: dict[bytes, int] = {}
         self.shared: dict[tuple[int, ...], int] = {}
@@ -113,14 +115,16 @@ class _Writer:
 
     def blob(self, content: Piece | Sequence[int]) -> int:
         size = content.nbytes if isinstance(content, Constant) else len(content)
-        self.align(size, ALIGNMENT)
-        if isinstance(content, Constant):
-            self.pieces += [b"".join(self.parts[::-1]), content]
-            self.parts = []
+        padding = bytes(-(self.size + size) % ALIGNMENT)
+        if not isinstance(content, Constant):
+            self.parts += (padding, bytes(content), _uint32(size))
+        elif size < _SMALLEST_PIECE:
+            self.parts += (padding, content.read(), _uint32(size))
         else:
-            self.parts.append(bytes(content))
-        self.size += size
-        return self.add(_uint32(size))
+            self.pieces += (b"".join([padding, *self.parts[::-1]]), content)
+            self.parts = [_uint32(size)]
+        self.size += len(padding) + size + 4
+        return self.size
 
 
 class _Encoders(dict[tuple[str, ...], _Encoder]):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import mmap
 import struct
 from contextlib import suppress
+from itertools import pairwise
 
 from converter.formats.schema import Schema
 from converter.formats.source import Source
 
 MAX_FLATBUFFER = (1 << 31) - 1
-_SMALLEST_HOLE = 8 << 10
+SMALLEST_HOLE = 8 << 10
 _BLOCK = 4 << 10
 _CHUNK = 4 << 20
 
@@ -51,16 +52,18 @@ class _BufferFinder:
             return
         vector = self._follow(root + buffers)
         count = min(self._number("<I", vector), 1 << 22)
-        for index, offset in enumerate(struct.unpack(f"<{count}I", self._source.read(vector + 4, 4 * count)), 1):
-            table = vector + 4 * index + offset
+        offsets = struct.unpack(f"<{count}I", self._source.read(vector + 4, 4 * count))
+        vectors = []
+        for table in sorted({vector + 4 * index + offset for index, offset in enumerate(offsets, 1)}):
             data, start, size = self._slots(table)[:3]
             if data:
-                start = self._follow(table + data) + 4
-                size = self._number("<I", start - 4)
-            elif start and size:
-                start, size = self._number("<Q", table + start), self._number("<Q", table + size)
-            if start > 1 and size >= _SMALLEST_HOLE:
-                holes.append((start, start + size))
+                vectors.append(self._follow(table + data))
+            elif start and size and (start := self._number("<Q", table + start)) > 1:
+                holes.append((start, start + self._number("<Q", table + size)))
+        # A buffer that the next one follows closely is small, and its length need not be read.
+        for start, following in pairwise([*sorted(vectors), self._source.size]):
+            if following - start > SMALLEST_HOLE and (size := self._number("<I", start)) >= SMALLEST_HOLE:
+                holes.append((start + 4, start + 4 + size))
 
     def _slots(self, table: int) -> tuple[int, ...]:
         vtable = table - self._number("<i", table)

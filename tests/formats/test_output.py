@@ -44,7 +44,7 @@ def dest(tmp_path):
 def system(request, monkeypatch):
     """With and without the calls that only some systems have."""
     if request.param == "portable":
-        for name in ("O_TMPFILE", "copy_file_range", "pread"):
+        for name in ("O_TMPFILE", "splice", "pread"):
             monkeypatch.delattr(os, name)
 
 

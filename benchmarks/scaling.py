@@ -1,0 +1,65 @@
+"""Ten times the model must cost at most twelve times the time and memory, in every command."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measuring import CIRCLECONV, Bench, Row
+
+_MOST = 12
+# `{}` is the model, and `{out}` the folder to write to.
+_CONVERT = "convert {} -o {out}/model.circle"
+_ON_GRAPHS = [_CONVERT, "check {}", "dump {}", "dump {} --summary"]
+_ON_FILES = [*_ON_GRAPHS, "dump {} --raw", "dump {} --format json", "dump {} --format dot", "inspect --operators {}"]
+_ON_FILES += ["batch {} --out-dir {out}"]
+_TO_RECIPE = "convert {} -o {out}/model.recipe"
+_BUILD = "build {} -o {out}/model.circle"
+
+
+def _scale(bench: Bench, what: str, maker: str, suffix: str, size: int, commands: list[str]) -> Row:
+    stem = maker.partition(".")[2]
+    models = [bench.model(f"{stem}-{count}.{suffix}", maker, count) for count in (size, 10 * size)]
+    costs = {}
+    for command in commands:
+        name = " ".join(word for word in command.split() if "{" not in word and word not in ("-o", "--out-dir"))
+        name = "convert to a recipe" if command == _TO_RECIPE else name
+        costs[name] = bench.measure(*(_fill(command, model, bench.out) for model in models), runs=2)
+        print(f"{what}, {name}: {costs[name][0]} and {costs[name][1]}", file=sys.stderr)
+    time, slowest = max((large.seconds / small.seconds, name) for name, (small, large) in costs.items())
+    memory, largest = max((large.mebibytes / small.mebibytes, name) for name, (small, large) in costs.items())
+    first, (small, large) = next(iter(costs.items()))
+    result = f"time {time:.1f} times ({slowest}), memory {memory:.1f} times ({largest})"
+    is_met = max(time, memory) <= _MOST
+    return Row(f"{10 * size:,} {what}, {first}", large, f"a tenth: {small}", result, f"at most {_MOST}", is_met)
+
+
+def _fill(command: str, model: Path, out: Path) -> list[str]:
+    return [CIRCLECONV, *(word.format(model, out=out) for word in command.split())]
+
+
+def scale_files(bench: Bench) -> Iterator[Row]:
+    yield _scale(bench, "TFLite ops", "tflite_models.chain", "tflite", 10_000, [*_ON_FILES, _TO_RECIPE])
+    yield _scale(bench, "TFLite subgraphs", "tflite_models.subgraphs", "tflite", 1_000, [*_ON_FILES, _TO_RECIPE])
+    yield _scale(bench, "MiB of TFLite weights", "tflite_models.weights", "tflite", 100, _ON_FILES)
+
+
+def scale_recipes(bench: Bench) -> Iterator[Row]:
+    yield _scale(bench, "recipe ops", "tflite_models.chain", "recipe", 2_000, [_BUILD, "dump {}", "check {}"])
+    yield _scale(bench, "recipe subgraphs", "tflite_models.subgraphs", "recipe", 200, [_BUILD])
+    yield _scale(bench, "MiB of weights", "tflite_models.weights", "tflite", 1, [_TO_RECIPE])
+    yield _scale(bench, "MiB of weights as text", "tflite_models.weights", "recipe", 1, [_BUILD])
+
+
+def scale_graphs(bench: Bench) -> Iterator[Row]:
+    yield _scale(bench, "GraphDef nodes in a chain", "tensorflow_models.chain", "pb", 10_000, _ON_GRAPHS)
+    yield _scale(bench, "pbtxt nodes in a chain", "tensorflow_models.chain", "pbtxt", 2_000, [_CONVERT])
+    yield _scale(bench, "MiB of GraphDef weights", "tensorflow_models.weights", "pb", 40, _ON_GRAPHS)
+
+
+def scale_loops(bench: Bench) -> Iterator[Row]:
+    for form in ("v1", "v2"):
+        yield _scale(bench, f"{form} loops in a row", f"tensorflow_models.loops_{form}", "pb", 100, _ON_GRAPHS)
+        yield _scale(bench, f"{form} loops with a list", f"tensorflow_models.lists_{form}", "pb", 30, _ON_GRAPHS)
+        yield _scale(bench, f"nested {form} loops and conds", f"tensorflow_models.nest_{form}", "pb", 3, _ON_GRAPHS)

@@ -24,7 +24,7 @@ from converter.ir.types import byte_size
 # Larger tensors are written in base64: nobody edits them, and as numbers they would be slow and 4 times the size.
 MAX_EXPLICIT = 4096
 _VECTOR_TYPES = {table: name for name, table in INDEX_VECTORS.items()}
-_EMPTY = (None, (), [], b"")
+_EMPTY: tuple[object, ...] = (None, (), [], b"")
 
 
 def export_recipe(module: Module) -> tuple[Iterator[bytes], list[Finding]]:

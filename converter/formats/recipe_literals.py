@@ -38,7 +38,7 @@ def _escaped(escape: re.Match[bytes]) -> bytes:
 
 
 def quote_bytes(content: bytes) -> str:
-    return f'"{codecs.charmap_decode(content, "strict", _ESCAPED_BYTES)[0]}"'  # type: ignore[arg-type]
+    return f'"{codecs.charmap_decode(content, "strict", _ESCAPED_BYTES)[0]}"'
 
 
 def quote(text: str) -> str:

@@ -91,7 +91,7 @@ def default_graph_name(index: int) -> str:
 def table_fields(table: str) -> dict[str, Field]:
     """A recipe can say whatever either format can hold."""
     if table in _CUSTOM_TABLES:
-        return {name: Field(name, 0, *rest) for name, *rest in _CUSTOM_TABLES[table]}
+        return {row[0]: Field(row[0], 0, *row[1:]) for row in _CUSTOM_TABLES[table]}
     return schema("circle").fields(table) | schema("tflite").fields(table)
 
 

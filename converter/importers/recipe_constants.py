@@ -93,8 +93,6 @@ def _limits(dtype: Any) -> tuple[float, float]:
 
 def make_sparse(dense: Constant, dtype: str, shape: tuple[int, ...]) -> tuple[Constant, Record]:
     """The elements that are not zero, and the sparsity that places them: the last dim is compressed."""
-    import numpy as np
-
     # tflchef keeps a float16 -0, but not a float32 one.
     rows = dense.numpy("UINT16" if dtype == "FLOAT16" else dtype, (prod(shape[:-1]), shape[-1]))
     kept = rows != 0

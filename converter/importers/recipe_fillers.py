@@ -42,7 +42,7 @@ class Fillers:
 
     def reserve(self, nbytes: int, position: int, what: str) -> None:
         if nbytes > MAX_FILLER_BYTES:
-            message = f"{what} needs {nbytes:,} bytes, and the limit is {MAX_FILLER_BYTES >> 30} GiB"
+            message = f"{what} takes {nbytes:,} bytes to fill, and the limit is {MAX_FILLER_BYTES >> 30} GiB"
             raise Mistake(position, message, code="limit")
         self._total += nbytes
         if self._total > MAX_TOTAL_BYTES:
@@ -87,7 +87,7 @@ class Fillers:
         args = self._fitted(args, {"explicit": count * per_element, "gaussian": 2}.get(tag, per_element), filler, kind)
         if dtype == "STRING":
             padding = args[0] if tag == "constant" else b""
-            self.reserve((count - len(args)) * (_OBJECT_COST + len(padding)), position, kind)
+            self.reserve(count * (_OBJECT_COST + len(padding)), position, kind)
             return Constant(pack_strings(args[:count] + [padding] * (count - len(args))))
         nbytes = byte_size(dtype, (count,)) or 0
         self.reserve(max(nbytes, count * _GAUSSIAN_COST if tag == "gaussian" else 0), position, kind)

@@ -23,7 +23,7 @@ _PATH = click.Path(readable=False, allow_dash=True)
 )  # fmt: skip
 @click.option("--no-validate", is_flag=True, help="Build the model even if it is broken.")
 @click.pass_context
-def build(context: click.Context, recipe: str, no_validate: bool, **options: Any) -> None:
+def build(context: click.Context, /, recipe: str, no_validate: bool, **options: Any) -> None:
     """Build the very model that a tflchef recipe describes, with no rewrites. - is stdin or stdout.
 
     \b

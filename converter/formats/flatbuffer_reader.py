@@ -25,9 +25,10 @@ _UNITS_PER_BYTE = 2
 _FREE_UNITS = 1_000_000
 _UNITS_PER_TABLE = 16
 _MAX_UNITS = 64_000_000
-_MAX_LAYOUTS = 2_000
+_MAX_LAYOUTS = 4_000
 
 _Decoder = Callable[["_Reader", int], Record]
+_uint16 = struct.Struct("<H").unpack_from
 _uint32 = struct.Struct("<I").unpack_from
 _int32 = struct.Struct("<i").unpack_from
 
@@ -41,54 +42,52 @@ def read_model(source: Source, schema: Schema, spans: Spans | None = None) -> Re
         raise damaged("an offset points past the end of the file") from None
 
 
-class _Layouts(dict[int, _Decoder]):
-    """One table type's decoders, by the position of their vtable."""
+class _Layouts(dict[tuple[str, int], _Decoder]):
+    """Decoders, by the type of table and the position of its vtable."""
 
-    def __init__(self, image: Any, schema: Schema, table: str) -> None:
-        self._image, self._schema, self._table = image, schema, table
-        self._distinct: set[bytes] = set()
+    def __init__(self, image: Any, schema: Schema) -> None:
+        self._image, self._schema = image, schema
+        self._distinct: set[_Decoder] = set()
 
-    def __missing__(self, position: int) -> _Decoder:
-        size = struct.unpack_from("<H", self._image, position)[0] if position >= 0 else 0
-        vtable = self._image[position : position + size]
-        if not 4 <= size <= 256 or size % 2 or len(vtable) < size:
-            raise damaged(f"a {self._table} table has no valid field list")
-        self._distinct.add(vtable[4:])
+    def __missing__(self, key: tuple[str, int]) -> _Decoder:
+        table, position = key
+        size = _uint16(self._image, position)[0] if position >= 0 else 0
+        if not 4 <= size <= 256 or size % 2 or position + size > len(self._image):
+            raise damaged(f"a {table} table has no valid field list")
+        decoder = self[key] = _compile(self._schema, table, self._image[position + 4 : position + size])
+        self._distinct.add(decoder)
         if len(self._distinct) > _MAX_LAYOUTS:
-            raise InvalidModelError.of("limit", f"{self._table} tables come in more than {_MAX_LAYOUTS} layouts")
-        decoder = self[position] = _compile(self._schema, self._table, vtable[4:])
+            raise InvalidModelError.of("limit", f"the file's tables come in more than {_MAX_LAYOUTS} layouts")
         return decoder
 
 
 class _Reader:
-    __slots__ = ("budget", "end", "image", "layouts", "schema", "small_weights", "spans")
+    __slots__ = ("budget", "end", "image", "layouts", "small_weights", "spans")
 
     def __init__(self, spans: Spans, schema: Schema) -> None:
-        self.spans, self.schema = spans, schema
+        self.spans = spans
         self.image = table_image(spans.source, schema)
         self.end = len(self.image)
         self.budget = min(_UNITS_PER_BYTE * spans.source.size + _FREE_UNITS, _MAX_UNITS)
-        self.layouts: dict[str, _Layouts] = {}
+        self.layouts = _Layouts(self.image, schema)
         self.small_weights: dict[int, Constant] = {}
 
-    def layouts_of(self, table: str) -> _Layouts:
-        if table not in self.layouts:
-            self.layouts[table] = _Layouts(self.image, self.schema, table)
-        return self.layouts[table]
-
     def table(self, table: str, position: int) -> Record:
-        layouts = self.layouts.get(table) or self.layouts_of(table)
-        return layouts[position - _int32(self.image, position)[0]](self, position)
+        return self.layouts[table, position - _int32(self.image, position)[0]](self, position)
 
     def tables(self, table: str, position: int) -> list[Record]:
-        image, layouts = self.image, self.layouts_of(table)
+        image, layouts = self.image, self.layouts
         (count,) = _uint32(image, position)
         self.spend(position + 4 + 4 * count, _UNITS_PER_TABLE * count)
         records = []
-        for offset in struct.unpack_from(f"<{count}I", image, position + 4):
+        if count < _SHORT:
+            offsets = _SHORT_OFFSETS[count](image, position)
+        else:
+            offsets = struct.unpack_from(f"<{count}I", image, position + 4)
+        for offset in offsets:
             position += 4
             start = position + offset
-            records.append(layouts[start - _int32(image, start)[0]](self, start))
+            records.append(layouts[table, start - _int32(image, start)[0]](self, start))
         return records
 
     def spend(self, end: int, units: int) -> None:
@@ -130,7 +129,10 @@ def _short_vectors(code: str) -> list[Any]:
     return [struct.Struct(f"<4x{count}{code}").unpack_from for count in range(_SHORT)]
 
 
-@lru_cache(maxsize=4096)
+_SHORT_OFFSETS = _short_vectors("I")
+
+
+@lru_cache(maxsize=2 * _MAX_LAYOUTS)
 def _compile(schema: Schema, table: str, vtable: bytes) -> _Decoder:
     offsets = {slot: offset for slot, (offset,) in enumerate(struct.iter_unpack("<H", vtable)) if offset}
     names: dict[str, Any] = {"uint32": _uint32}

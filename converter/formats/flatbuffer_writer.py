@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from converter.formats.schema import IDENTIFIERS, Field, Record, Schema
@@ -22,7 +22,6 @@ ENCODING_ERRORS = (KeyError, struct.error, TypeError, OverflowError, AttributeEr
 _Encoder = Callable[["_Writer", Record], int]
 _uint32 = struct.Struct("<I").pack
 _TEXT_ENDS = (b"\0\0\0\0", b"\0\0\0", b"\0\0", b"\0")
-_SHARED_VECTOR = 8
 # A smaller weight is cheaper to copy in among the tables than to write on its own.
 _SMALLEST_PIECE = 1 << 10
 # An empty vector says nothing, so a format that lacks its field loses nothing.
@@ -66,10 +65,10 @@ def misfits(schema: Schema, table: str, record: Record) -> Iterator[str]:
 
 
 class _Writer:
-    __slots__ = ("parts", "pieces", "schema", "shared", "size", "vtables")
+    __slots__ = ("encoders", "parts", "pieces", "shared", "size", "vtables")
 
     def __init__(self, schema: Schema) -> None:
-        self.schema = schema
+        self.encoders = _encoders(schema)
         # Both run from the end of the file. `parts` is what was added since the last Constant.
         self.pieces: list[Piece] = []
         self.parts: list[bytes | memoryview] = []
@@ -77,41 +76,39 @@ class _Writer:
         self.vtables: dict[bytes, int] = {}
         self.shared: dict[tuple[int, ...], int] = {}
 
-    def add(self, content: bytes) -> int:
-        self.parts.append(content)
-        self.size += len(content)
-        return self.size
-
     def align(self, coming: int, alignment: int) -> None:
         """Pad so that the next `coming` bytes start on the alignment."""
         if padding := -(self.size + coming) % alignment:
-            self.add(bytes(padding))
+            self.parts.append(bytes(padding))
+            self.size += padding
 
     def table(self, table: str, record: Record) -> int:
-        return _encoders(self.schema, table)[tuple(record)](self, record)
+        return self.encoders[(table, *record)](self, record)
 
     def tables(self, table: str, records: Sequence[Record]) -> int:
-        encoders = _encoders(self.schema, table)
-        places = [encoders[tuple(record)](self, record) for record in reversed(records)]
-        slots = range(self.size + 4, self.size + 4 + 4 * len(places), 4)
-        offsets = [slot - place for slot, place in zip(slots, places, strict=True)]
-        return self.add(struct.pack(f"<{len(places) + 1}I", len(places), *reversed(offsets)))
-
-    def vtable(self, content: bytes) -> int:
-        place = self.vtables[content] = self.add(content + bytes(len(content) % 4))
-        return place
+        encoders = self.encoders
+        # An entry is the distance to its table. All but the size so far is known as each table is written.
+        entries, after = [], 0
+        for record in reversed(records):
+            after += 4
+            entries.append(after - encoders[(table, *record)](self, record))
+        size = self.size
+        self.parts.append(_vector("I", len(entries))(len(entries), *[size + entry for entry in reversed(entries)]))
+        self.size += after + 4
+        return self.size
 
     def shape(self, dims: Sequence[int]) -> int:
         """Many tensors have one shape, so it is written once."""
-        place = self.vector("i", dims)
-        if len(dims) <= _SHARED_VECTOR:
-            self.shared[tuple(dims)] = place
+        place = self.shared[tuple(dims)] = self.vector("i", dims)
         return place
 
     def vector(self, code: str, items: Sequence[Any]) -> int:
-        content = struct.pack(f"<I{len(items)}{code}", len(items), *items)
-        self.align(len(content) - 4, 8 if code in "qQd" else 4)
-        return self.add(content)
+        content = _vector(code, len(items))(len(items), *items)
+        if code not in "if":
+            self.align(len(content) - 4, 8 if code in "qQd" else 4)
+        self.parts.append(content)
+        self.size += len(content)
+        return self.size
 
     def blob(self, content: Piece | Sequence[int]) -> int:
         size = content.nbytes if isinstance(content, Constant) else len(content)
@@ -128,22 +125,25 @@ class _Writer:
 
 
 class _Encoders(dict[tuple[str, ...], _Encoder]):
-    """One table type's encoders, by the fields that a record has."""
+    """By the name of a table, followed by the fields that a record has."""
 
-    def __init__(self, schema: Schema, table: str) -> None:
-        self._schema, self._table = schema, table
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
 
     def __missing__(self, names: tuple[str, ...]) -> _Encoder:
-        encoder = self[names] = _compile(self._schema, self._table, names)
+        encoder = self[names] = _compile(self._schema, names[0], names[1:])
         return encoder
 
 
-@cache
-def _encoders(schema: Schema, table: str) -> _Encoders:
-    return _Encoders(schema, table)
+_encoders = cache(_Encoders)
 
 
-_SHORT_INTS = [struct.Struct(f"<I{count}i").pack for count in range(_SHARED_VECTOR)]
+@lru_cache(maxsize=256)
+def _vector(code: str, count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"<I{count}{code}").pack
+
+
+_SHORT_INTS = [_vector("i", count) for count in range(8)]
 
 
 def _compile(schema: Schema, table: str, present: tuple[str, ...]) -> _Encoder:
@@ -169,9 +169,15 @@ def _compile(schema: Schema, table: str, present: tuple[str, ...]) -> _Encoder:
     layout += "x" * (-struct.calcsize(layout) % 4)
     size = struct.calcsize(layout)
     slots = [offsets.get(slot, 0) for slot in range(max(offsets, default=-1) + 1)]
-    names["vtable"] = struct.pack(f"<{len(slots) + 2}H", 4 + 2 * len(slots), size, *slots)
+    vtable = struct.pack(f"<{len(slots) + 2}H", 4 + 2 * len(slots), size, *slots)
+    names["vtable"] = vtable = vtable + bytes(len(vtable) % 4)
     names["pack"] = struct.Struct(layout).pack
-    lines.append("layout = writer.vtables.get(vtable) or writer.vtable(vtable)")
+    lines += [
+        "layout = writer.vtables.get(vtable)",
+        "if not layout:",
+        " writer.parts.append(vtable)",
+        f" layout = writer.vtables[vtable] = writer.size = writer.size + {len(vtable)}",
+    ]
     if cells and cells[0][1] in "qQd":
         lines.append(f"writer.align({size - 4}, 8)")
     lines += [
@@ -200,11 +206,15 @@ def _field_lines(schema: Schema, table: str, field: Field, names: dict[str, Any]
             f"{value} = writer.size = writer.size + (count & -4) + 8",
         ]
     if kind.startswith("table:"):
-        return [f"{value} = writer.table({field.child!r}, {value})"]
+        return [f"{value} = writer.encoders[({field.child!r}, *{value})](writer, {value})"]
     if kind.startswith("[table:"):
         return [f"{value} = writer.tables({field.child!r}, {value})"]
     if kind.startswith("union:"):
-        return [f"f{slot - 1} = numbers{slot}[{value}[0]]", f"{value} = writer.table(*{value})"]
+        return [
+            f"member, {value} = {value}",
+            f"f{slot - 1} = numbers{slot}[member]",
+            f"{value} = writer.encoders[(member, *{value})](writer, {value})",
+        ]
     if kind == "[B]":
         # `write_model` has placed the weights already.
         return [] if table == "Buffer" else [f"{value} = writer.blob({value})"]
@@ -212,7 +222,7 @@ def _field_lines(schema: Schema, table: str, field: Field, names: dict[str, Any]
         return [f"{value} = writer.vector({kind[1]!r}, [numbers{slot}[member] for member in {value}])"]
     if table == "Tensor":
         return [f"{value} = writer.shared.get(tuple({value})) or writer.shape({value})"]
-    if table == "Operator" and kind == "[i]":
+    if kind == "[i]":
         return [
             f"count = len({value})",
             f"if count < {len(_SHORT_INTS)}:",

@@ -15,21 +15,22 @@ from converter.ir import Constant
 _CHUNK = 4 << 20
 _KERNEL_COPY = 256 << 10
 _SPLICE = 512 << 10
+_HAS_PROC = os.path.isdir("/proc/self/fd")
 _FLAGS = os.O_WRONLY | getattr(os, "O_BINARY", 0)
 
 
 def write_file(path: str, pieces: Iterable[bytes | Constant]) -> None:
     """Replace `path` atomically. A symlink, FIFO or device is written through instead."""
     try:
-        try:
-            existing: os.stat_result | None = os.stat(path)
-        except FileNotFoundError:
-            existing = None
+        existing, is_link = None, False
+        with suppress(FileNotFoundError):
+            is_link = stat.S_ISLNK(os.lstat(path).st_mode)
+            existing = os.stat(path)
         if existing and (not stat.S_ISREG(existing.st_mode) or _names_open_file(path)):
             with open(path, "wb") as file:
                 write_stream(file, pieces)
         else:
-            _replace(os.path.realpath(path) if os.path.islink(path) else path, pieces, existing)
+            _replace(os.path.realpath(path) if is_link else path, pieces, existing)
     except (OSError, ValueError) as error:
         raise file_error("write", path, error) from None
 
@@ -86,7 +87,7 @@ def _copy_in_kernel(piece: FileConstant, descriptor: int) -> int:
 
 def _replace(path: str, pieces: Iterable[bytes | Constant], existing: os.stat_result | None) -> None:
     folder = os.path.dirname(path) or "."
-    temporary = os.path.join(folder, f".circleconv-{os.urandom(8).hex()}.tmp")
+    temporary = f"{folder}/.circleconv-{os.urandom(8).hex()}.tmp"
     try:
         unnamed = _open_unnamed(folder)
         descriptor = os.open(temporary, _FLAGS | os.O_CREAT | os.O_EXCL, 0o666) if unnamed is None else unnamed
@@ -96,8 +97,10 @@ def _replace(path: str, pieces: Iterable[bytes | Constant], existing: os.stat_re
                     os.fchmod(descriptor, stat.S_IMODE(existing.st_mode))
             write_stream(file, pieces, descriptor)
             if unnamed is not None:
-                # A directory descriptor, though unused, makes Python call linkat, which can follow the link.
-                os.link(f"/proc/self/fd/{descriptor}", temporary, src_dir_fd=descriptor, follow_symlinks=True)
+                # A link replaces nothing, so only a new file can take its name at once.
+                with suppress(FileExistsError):
+                    return _link(descriptor, path)
+                _link(descriptor, temporary)
         os.replace(temporary, path)
     except BaseException:
         with suppress(OSError):
@@ -105,9 +108,14 @@ def _replace(path: str, pieces: Iterable[bytes | Constant], existing: os.stat_re
         raise
 
 
+def _link(descriptor: int, path: str) -> None:
+    # A directory descriptor, though unused, makes Python call linkat, which can follow the link.
+    os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor, follow_symlinks=True)
+
+
 def _open_unnamed(folder: str) -> int | None:
     """A file with no name yet, which even a kill does not leave behind. Only Linux has them."""
-    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+    if hasattr(os, "O_TMPFILE") and _HAS_PROC:
         with suppress(OSError):
             return os.open(folder, _FLAGS | os.O_TMPFILE, 0o666)
     return None

@@ -29,7 +29,7 @@ class _Importer:
             raise InvalidModelError.of("damaged", "the model has no subgraph")
         graphs = [Graph(record.pop("name", "")) for record in subgraphs]
         self.module = module = Module(graphs, description=model.pop("description", ""), source_format=format_name)
-        self._labels = module.graph_labels()
+        self._labels: dict[Graph, str] = {}
         self._buffers = [self._buffer(record) if record else None for record in model.pop("buffers", ())]
         self._opcodes = [self._opcode(record) for record in model.pop("operator_codes", ())]
         # Old writers never set has_rank, so only its use somewhere makes its absence mean "unknown rank".
@@ -52,7 +52,8 @@ class _Importer:
     def _out_of_range(self, graph: Graph | None, where: str, kind: str, index: int, count: int) -> None:
         findings = self.module.findings
         message = f"{kind} index {index} is out of range: there are {count}"
-        findings.append(Finding("index-range", message, "error", self._labels[graph] if graph else "", where))
+        self._labels = self._labels or self.module.graph_labels()
+        findings.append(Finding("index-range", message, "error", self._labels.get(graph, "") if graph else "", where))
         if len(findings) > _MAX_BAD_INDICES:
             limit = Finding("limit", f"more than {_MAX_BAD_INDICES} indices are out of range")
             raise InvalidModelError([*findings[:10], limit])
@@ -202,7 +203,6 @@ class _Importer:
         key = record.pop("signature_key", "")
         where = f"signature {key!r}"
         graph = self._subgraph(record.pop("subgraph_index", 0), None, where)
-        self._labels.setdefault(graph, "")
         sides = []
         for entries in (record.pop("inputs", ()), record.pop("outputs", ())):
             values = self._lookup(graph, [entry.get("tensor_index", 0) for entry in entries], where)

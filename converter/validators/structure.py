@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from math import prod
 from typing import Any
 
@@ -16,16 +15,19 @@ from converter.ir.types import BITS, byte_size
 
 def check_structure(module: Module) -> Iterator[Finding]:
     # Many tensors may share one buffer, and many signatures one graph.
-    count_strings = cache(_count_strings)
-    values_of = cache(lambda graph: set(graph.all_values()))
+    string_counts: dict[Constant, int | None] = {}
+    members = {signature.graph: set[Value]() for signature in module.signatures}
     for graph, label in module.graph_labels().items():
         yield from _check_order(graph, label)
-        for value in graph.all_values():
-            if value.data is not None and (problem := _constant_problem(value, value.data, count_strings)):
+        values = graph.all_values()
+        if graph in members:
+            members[graph].update(values)
+        for value in values:
+            if value.data is not None and (problem := _constant_problem(value, value.data, string_counts)):
                 yield Finding("constant-size", problem[0], problem[1], label, f"tensor {value.name!r}")
     for signature in module.signatures:
         for name, value in signature.inputs + signature.outputs:
-            if value not in values_of(signature.graph) and not _is_stand_in(value):
+            if value not in members[signature.graph] and not _is_stand_in(value):
                 message = f"{name!r} is {value!r}, which is not in the signature's subgraph"
                 yield Finding("signature", message, node=f"signature {signature.key!r}")
 
@@ -105,7 +107,7 @@ def _stored_elements(sparsity: dict[str, Any]) -> int:
 
 
 def _constant_problem(
-    value: Value, data: Constant, count_strings: Callable[[Constant], int | None]
+    value: Value, data: Constant, string_counts: dict[Constant, int | None]
 ) -> tuple[str, Severity] | None:
     extra, found = value.extra, data.nbytes
     dims = value.stored_dims if value.stored_shape else value.shape or ()
@@ -122,7 +124,9 @@ def _constant_problem(
         return None
     kind = kind or format_type(value.dtype, dims)
     if value.dtype == "STRING":
-        if (count := count_strings(data)) is None:
+        if data not in string_counts:
+            string_counts[data] = _count_strings(data)
+        if (count := string_counts[data]) is None:
             return f"its {found} bytes are not a list of strings", "error"
         return None if count == prod(dims) else (f"{kind} needs {prod(dims)} strings, found {count}", "error")
     # ONE's own tools store 4-bit numbers one to a byte.

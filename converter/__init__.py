@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from converter.api.inspecting import inspect as inspect
     from converter.api.loading import LoadOptions as LoadOptions
     from converter.api.loading import load as load
+    from converter.api.running import run as run
     from converter.api.saving import save as save
+    from converter.api.verifying import Comparison as Comparison
+    from converter.api.verifying import Verification as Verification
+    from converter.api.verifying import verify as verify
     from converter.errors import ConverterError as ConverterError
     from converter.errors import FileError as FileError
     from converter.errors import Finding as Finding
@@ -36,7 +40,7 @@ _HOMES = {
     "api.batching": ["BatchJob", "BatchResult", "batch"],
     "api.inspecting": ["inspect"],
     "api.running": ["run"],
-    "api.verifying": ["verify"],
+    "api.verifying": ["Comparison", "Verification", "verify"],
     "api.checking": ["validate"],
     "api.converting": ["convert"],
     "api.dumping": ["dump"],

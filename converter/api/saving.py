@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Iterable
 from typing import BinaryIO, Literal
@@ -44,6 +45,13 @@ def require_valid(module: Module, validate: bool) -> list[Finding]:
     return findings
 
 
+class _Whole(io.BufferedWriter):
+    """An unbuffered stream may take only a part of each write. This sends the rest, and never closes the stream."""
+
+    def close(self) -> None:
+        pass
+
+
 def write(module: Module, dest: Destination, format_name: str, io_order: IoOrder) -> list[Finding]:
     if io_order not in ("signature", "file"):
         raise OptionError.of("option", f"io_order must be 'signature' or 'file', not {io_order!r}")
@@ -58,7 +66,7 @@ def write(module: Module, dest: Destination, format_name: str, io_order: IoOrder
         write_file(os.fspath(dest), pieces)
         return warnings
     try:
-        write_stream(dest, pieces)
+        write_stream(_Whole(dest) if isinstance(dest, io.RawIOBase) else dest, pieces)
     except BrokenPipeError:
         raise  # The reader has seen enough, which is no fault of a file.
     except OSError as error:

@@ -76,9 +76,9 @@ def _chosen_names(endpoints: Endpoints, options: LoadOptions) -> tuple[list[str]
 
 
 def load_tensorflow(file: Source, format_name: str, options: LoadOptions) -> Module:
+    parsed, endpoints, _, _ = read_frozen_graph(file, format_name, options.get("signature"))
     from converter.api.graphdef_loading import load_graphdef
 
-    parsed, endpoints, _, _ = read_frozen_graph(file, format_name, options.get("signature"))
     module: Module = load_graphdef(parsed, **graphdef_options(endpoints, options))
     if endpoints:
         input_names, output_names = _chosen_names(endpoints, options)

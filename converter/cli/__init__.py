@@ -5,6 +5,8 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -18,11 +20,33 @@ from converter.cli.messages import report
 _INTERRUPTED, _CLOSED_PIPE = 130, 141
 
 
-def _discard_output() -> None:
-    """Otherwise Python tries the failed write again as it exits, and complains."""
-    null = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(null, 1)
-    os.dup2(null, 2)
+@contextmanager
+def _exit_statuses() -> Iterator[None]:
+    try:
+        yield
+        if sys.stdout:
+            sys.stdout.flush()
+    except converter.ConverterError as error:
+        report(error.findings)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except BrokenPipeError:
+        sys.exit(_CLOSED_PIPE)
+    except OSError as error:  # The API reports its own files, so this is stdin or stdout.
+        report([converter.Finding("file", f"cannot use standard input or output: {error.strerror or error}")])
+        sys.exit(1)
+    finally:
+        _drop_unwritten_output()
+
+
+def _drop_unwritten_output() -> None:
+    """After a failed write, Python would try again as it exits, and complain."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class _Commands(click.Group):
@@ -38,27 +62,15 @@ class _Commands(click.Group):
         command: click.Command = getattr(import_module(f"{commands.__name__}.{cmd_name}"), cmd_name)
         return command
 
+    def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
+        with _exit_statuses():  # --help and --version print from here.
+            return super().make_context(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         # What is loaded by now lives until the end. Sparing it the collector's visits saves a tenth of a short run.
         gc.freeze()
-        try:
-            try:
-                return super().invoke(ctx)
-            except converter.ConverterError as error:
-                report(error.findings)
-                sys.exit(1)
-            finally:
-                if sys.stdout:
-                    sys.stdout.flush()
-        except BrokenPipeError:
-            _discard_output()
-            sys.exit(_CLOSED_PIPE)
-        except KeyboardInterrupt:
-            sys.exit(_INTERRUPTED)
-        except OSError as error:  # The API reports its own files, so this is stdin or stdout.
-            report([converter.Finding("file", f"cannot use standard input or output: {error.strerror or error}")])
-            _discard_output()
-            sys.exit(1)
+        with _exit_statuses():
+            return super().invoke(ctx)
 
 
 @click.group("circleconv", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

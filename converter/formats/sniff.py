@@ -11,6 +11,7 @@ from converter.formats.schema import IDENTIFIERS
 from converter.formats.source import Source
 
 _HEAD = 1 << 20
+_MAX_FIELDS = 1000
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _PREAMBLE = rb"(?:\xef\xbb\xbf)?\s*(?:#[^\n]*(?:\n\s*|\Z))*"
 _FIRST_WORD = _PREAMBLE + rb"(\w+)\s*[:{<]"
@@ -20,7 +21,8 @@ _TEXT_FORMATS = {
     **dict.fromkeys(("meta_info_def", "graph_def"), "metagraph_text"),
     **dict.fromkeys(("saved_model_schema_version", "meta_graphs"), "saved_model_text"),
     **dict.fromkeys(("operand", "operation", "graph", "input", "output", "name"), "recipe"),
-    **dict.fromkeys(("signature_def", "ext_offset"), "recipe"),
+    **dict.fromkeys(("signature_def", "ext_offset", "seed", "keep_versions", "description"), "recipe"),
+    **dict.fromkeys(("metadata", "metadata_buffer", "attachment", "payload"), "recipe"),
 }
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
@@ -57,7 +59,7 @@ def sniff(source: Source) -> str:
         if head[4:] == identifier:
             return name
     head = source.read(0, _HEAD)
-    if known := _text_format(head) or _keras_format(source, head):
+    if known := _text_format(source, head) or _keras_format(source, head):
         return known
     if foreign := _marked_foreign(source, head):
         raise _refusal(source.path, *foreign)
@@ -74,13 +76,14 @@ def _tail(source: Source, size: int) -> bytes:
     return source.read(max(source.size - size, 0))
 
 
-def _text_format(head: bytes) -> str | None:
+def _text_format(source: Source, head: bytes) -> str | None:
     word = re.match(_FIRST_WORD, head)
     if not word:
         return None
     if word[1] == b"version":  # Both GraphDefs and recipes may start with it.
-        return "pbtxt" if re.search(rb"(?m)^[^#\n]*\bnode\s*:?\s*[{<]", head) else "recipe"
-    return _TEXT_FORMATS.get(word[1].decode())
+        return "pbtxt" if re.search(rb"""(?m)^[^#"'\n]*\bnode\s*(?::\s*)?[{<]""", head) else "recipe"
+    # Where the first word is misspelt, the reader that the suffix names can suggest the right one.
+    return _TEXT_FORMATS.get(word[1].decode(), "recipe" if source.path.lower().endswith(".recipe") else None)
 
 
 def _keras_format(source: Source, head: bytes) -> str | None:
@@ -89,8 +92,8 @@ def _keras_format(source: Source, head: bytes) -> str | None:
 
 
 def _fields(source: Source, start: int, end: int) -> Iterator[tuple[int, int, int]]:
-    """The number, start and end of a protobuf message's first few nested fields. The file may be cut short."""
-    for _ in range(4):
+    """The number, start and end of a protobuf message's nested fields. They come in any order, and may be cut short."""
+    for _ in range(_MAX_FIELDS):
         field = re.match(rb"([\x08-\x7f])([\x80-\xff]{0,9}[\x00-\x7f])", source.read(start, min(11, end - start)))
         if not field or field[1][0] & 7 not in (0, 2):
             return
@@ -115,7 +118,7 @@ def _protobuf_format(source: Source, head: bytes) -> str | None:
             return name
     # What only starts like one of them goes to the parser, which can say what is wrong.
     length = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
-    if re.match(rb"\x08\x01\x12%b\x0a" % length, head):
+    if re.match(rb"\x08\x01\x12[\x80-\xff]", head):
         return "saved_model"
     is_binary = re.search(rb"[\x00-\x08\x0e-\x1f]", head[:1024])
     return "pb" if is_binary and re.match(rb"[\x0a\x12\x22]%b[\x08\x0a\x10\x12]" % length, head) else None

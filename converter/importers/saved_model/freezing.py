@@ -14,6 +14,7 @@ from converter.errors import UnsupportedError
 from converter.importers.saved_model.signatures import DEFAULT_SIGNATURE
 
 _WRITING_OPS = ("Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAssign", "ResourceCountUpTo")
+_READING_OPS = {"ResourceGather": "GatherV2", "ResourceGatherNd": "GatherNd"}
 
 
 def freeze_keras(path: str, content: bytes | None) -> bytes:
@@ -71,28 +72,55 @@ def _freeze(key: str, call: Callable[..., Any], specs: list[Any], inputs: list[s
     frozen, graph = convert_variables_to_constants_v2_as_graph(
         function, lower_control_flow=False, aggressive_inlining=True
     )
-    meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph)
-    signature = meta_graph.signature_def[key]
+    signature = tf.compat.v1.MetaGraphDef().signature_def[key]
     for entries, names, tensors in (
         (signature.inputs, inputs, frozen.inputs[: len(inputs)]),
         (signature.outputs, outputs, frozen.outputs),
     ):
         for name, tensor in zip(names, tensors, strict=True):
             entries[name].name = tensor.name
-    return bytes(meta_graph.SerializeToString(deterministic=True))
+    return _finish(graph, key, signature)
 
 
 def _freeze_session(folder: str, tags: list[str], key: str) -> bytes:
     """A SavedModel in TensorFlow 1's form."""
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        loaded = tf.compat.v1.saved_model.load(session, tags, folder)
+        loaded = tf.compat.v1.saved_model.load(session, tags, folder, clear_devices=True)
         signature = loaded.signature_def[key]
         ends = [info.name.partition(":")[0] for info in (*signature.outputs.values(), *signature.inputs.values())]
         graph = tf.compat.v1.graph_util.extract_sub_graph(loaded.graph_def, ends)
         _refuse_state(graph)
         graph = tf.compat.v1.graph_util.convert_variables_to_constants(session, graph, ends)
+    return _finish(graph, key, signature)
+
+
+def _finish(graph: Any, key: str, signature: Any) -> bytes:
+    """Mend what TensorFlow's freezer leaves from the time when the constants were handles."""
+    bodies = [(graph.node, ""), *((function.node_def, ":output:0") for function in graph.library.function)]
+    for nodes, output_suffix in bodies:
+        for node in list(nodes):
+            if node.op != "Placeholder":
+                node.attr.pop("_output_shapes", None)
+            if node.op in _READING_OPS:
+                _read_tensor_instead(node, nodes, output_suffix)
+    for function in graph.library.function:
+        function.attr.pop("_input_shapes", None)
+        function.ClearField("arg_attr")
     meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph, signature_def={key: signature})
     return bytes(meta_graph.SerializeToString(deterministic=True))
+
+
+def _read_tensor_instead(node: Any, siblings: Any, output_suffix: str) -> None:
+    node.op = _READING_OPS[node.op]
+    node.attr["Tparams"].type = node.attr["dtype"].type
+    for name in ("dtype", "validate_indices"):
+        node.attr.pop(name, None)
+    if node.op == "GatherV2":
+        axis = siblings.add(name=f"{node.name}/frozen_axis", op="Const")
+        axis.attr["dtype"].type = node.attr["Taxis"].type = tf.int32.as_datatype_enum
+        batch_dims = node.attr["batch_dims"].i if "batch_dims" in node.attr else 0
+        axis.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(batch_dims, tf.int32))
+        node.input.insert(2, axis.name + output_suffix)
 
 
 def _refuse_state(graph: Any) -> None:

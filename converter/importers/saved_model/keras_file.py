@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import io
 import json
-import os
 import tempfile
 import zipfile
+from pathlib import Path
 from typing import Any
 
 import h5py
 import keras
 
 from converter.errors import ConverterError, InvalidModelError, UnsupportedError
+from converter.importers.saved_model.keras_2 import CUSTOM_OBJECTS, upgrade_layer
 
-_CONFIG, _WEIGHTS = "config.json", "model.weights.h5"
+_CONFIG, _METADATA, _WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
+_EXPORT = "load it, call `model.export(folder)` and convert that SavedModel"
 _PLAIN_DATA = {"__keras_tensor__", "__tensor__", "__numpy__", "__tuple__", "__slice__", "__ellipsis__", "__bytes__"}
 _KERAS_2_NAMES = {"Policy", "TensorShape"}
 _RUN_CODE = {"Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
@@ -27,50 +29,53 @@ _READ_FILES = {"IndexLookup", "StringLookup", "IntegerLookup", "TextVectorizatio
 
 
 def load_keras_model(path: str, content: bytes | None) -> Any:
-    with open(path, "rb") if content is None else io.BytesIO(content) as file, tempfile.TemporaryDirectory() as temp:
-        is_archive = file.read(2) == b"PK"
-        file.seek(0)
+    file = io.BytesIO(Path(path).read_bytes() if content is None else content)
+    is_archive = file.read(2) == b"PK"
+    with tempfile.TemporaryDirectory() as folder:
         # Keras goes by the suffix, and a copy is sure to hold only what we checked.
-        copy = os.path.join(temp, "model.keras" if is_archive else "model.h5")
-        with open(copy, "wb") as target:
-            target.write(_checked_archive(file) if is_archive else _checked_hdf5(file.read()))
-        return keras.saving.load_model(copy, compile=False, safe_mode=True)
+        copy = Path(folder, "model.keras" if is_archive else "model.h5")
+        (_copy_archive if is_archive else _copy_hdf5)(file, copy)
+        try:
+            return keras.saving.load_model(copy, CUSTOM_OBJECTS, compile=False, safe_mode=True)
+        except (ValueError, TypeError) as error:
+            # Keras puts the whole configuration before the cause.
+            cause = str(error).rpartition("Exception encountered: ")[2].partition("Full object config")[0]
+            message = f"Keras {keras.__version__} cannot load this model: {' '.join(cause.split()):.400}"
+            raise UnsupportedError.of("freeze", message, f"with the Keras that wrote it, {_EXPORT}") from None
 
 
-def _checked_archive(file: Any) -> bytes:
+def _copy_archive(file: io.BytesIO, copy: Path) -> None:
     with zipfile.ZipFile(file) as archive:
         if _WEIGHTS not in archive.namelist():
             raise _unsafe("weights in NumPy's format, which may hold pickles")
-        config, weights = json.loads(archive.read(_CONFIG)), archive.read(_WEIGHTS)
-    _check_config(config)
+        version = json.loads(archive.read(_METADATA))["keras_version"]
+        config, weights = _checked_config(archive.read(_CONFIG), version), archive.read(_WEIGHTS)
     with h5py.File(io.BytesIO(weights), "r") as store:
         _check_self_contained(store)
-    checked = io.BytesIO()
-    with zipfile.ZipFile(checked, "w") as archive:
-        archive.writestr(_CONFIG, json.dumps(config))
+    with zipfile.ZipFile(copy, "w") as archive:
+        archive.writestr(_CONFIG, config)
         archive.writestr(_WEIGHTS, weights)
-    return checked.getvalue()
 
 
-def _checked_hdf5(content: bytes) -> bytes:
-    with h5py.File(io.BytesIO(content), "r") as store:
+def _copy_hdf5(file: io.BytesIO, copy: Path) -> None:
+    with h5py.File(file, "r+") as store:
         if "model_config" not in store.attrs:
             remedy = "if it holds weights, load them into their model and save that with `model.save`"
             raise InvalidModelError.of("format", "this HDF5 file holds no Keras model", remedy)
-        _check_config(json.loads(store.attrs["model_config"]))
         _check_self_contained(store)
-    return content
+        store.attrs["model_config"] = _checked_config(store.attrs["model_config"], store.attrs["keras_version"])
+    copy.write_bytes(file.getbuffer())
 
 
 def _unsafe(what: str) -> ConverterError:
-    remedy = "if you trust the file, load it in Keras, call `model.export(folder)` and convert that SavedModel"
+    remedy = f"if you trust the file, {_EXPORT}"
     return UnsupportedError.of("keras-code", f"the Keras file is not loaded, since it has {what}", remedy)
 
 
-def _check_config(config: Any) -> None:
-    """Also drops the training set-up, which may name the author's own losses and is not needed."""
+def _checked_config(text: str | bytes, version: str | bytes) -> str:
+    """Without the training set-up, which may name the author's own losses and is not needed."""
     classes = (_keras_classes() - _RUN_CODE) | _PLAIN_DATA | _KERAS_2_NAMES
-    pending = [config]
+    pending, objects = [json.loads(text)], []
     for item in pending:
         if isinstance(item, list):
             pending += item
@@ -78,7 +83,13 @@ def _check_config(config: Any) -> None:
             if "class_name" in item:
                 item.pop("compile_config", None)
                 _check_object(item, classes)
+                objects.append(item)
             pending += item.values()
+    if int(version[:1]) < 3:
+        for item in objects:
+            if isinstance(item.get("config"), dict):
+                upgrade_layer(item["class_name"], item["config"])
+    return json.dumps(pending[0])
 
 
 def _check_object(item: dict[str, Any], classes: set[str]) -> None:

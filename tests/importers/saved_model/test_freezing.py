@@ -1,0 +1,147 @@
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import converter
+from converter.importers.saved_model import process
+from tests.support.shell import circleconv, files_in
+
+X, BIAS = np.float32([[1, 2], [3, 4]]), np.float32([10, 20])
+WEIGHT = np.float32([[0.5, -1], [2, 0.25]])
+v1 = tf.compat.v1
+
+
+class Model(tf.Module):
+    def __init__(self):
+        self.weight = tf.Variable(WEIGHT)
+        self.total = tf.Variable(0.0)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2], name="x"), tf.TensorSpec([2], name="bias")])
+    def serve(self, x, bias):
+        return {"sum": x @ self.weight + bias, "product": x @ self.weight}
+
+    @tf.function(input_signature=[tf.TensorSpec([2, 2], name="x"), tf.TensorSpec([], tf.int32, name="steps")])
+    def loop(self, x, steps):
+        def body(i, y):
+            return i + 1, tf.cond(i < 1, lambda: y @ self.weight, lambda: y - tf.gather(self.weight, 0))
+
+        return {"y": tf.while_loop(lambda i, y: i < steps, body, [0, x])[1]}
+
+    @tf.function(input_signature=[tf.TensorSpec([2], name="x")])
+    def aliases(self, x):
+        y = x * self.weight[0]
+        return {"first": y, "second": y, "same": x, "weight": self.weight.read_value()}
+
+    @tf.function(input_signature=[tf.TensorSpec([], name="x")])
+    def count(self, x):
+        self.total.assign_add(1.0)
+        return {"y": x}
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    model, folder = Model(), tmp_path_factory.mktemp("models") / "model.v2"
+    signatures = {"serving_default": model.serve, "loop": model.loop, "aliases": model.aliases, "count": model.count}
+    tf.saved_model.save(model, str(folder), signatures)
+    return folder
+
+
+def test_the_default_signature_keeps_its_names(saved, check, in_process):
+    model = check(saved, {"bias": BIAS, "x": X}, {"product": X @ WEIGHT, "sum": X @ WEIGHT + BIAS})
+    [signature] = model.signatureDefs
+    assert signature.signatureKey == b"serving_default"
+    assert [entry.name for entry in signature.inputs + signature.outputs] == [b"bias", b"x", b"product", b"sum"]
+
+
+def test_options_take_the_signatures_names(saved, check, in_process):
+    options = {"inputs": ["x", "bias"], "outputs": ["sum"], "input_shapes": [[2, 2], [2]]}
+    check(saved / "saved_model.pb", {"x": X, "bias": BIAS}, {"sum": X @ WEIGHT + BIAS}, **options)
+    check(saved, {"x": X}, {"product": X @ WEIGHT, "sum": X @ WEIGHT + BIAS}, values={"bias": "[10,20]"})
+
+
+def test_control_flow_survives(saved, check, in_process):
+    model = check(saved, {"steps": np.int32(3), "x": X}, {"y": X @ WEIGHT - 2 * WEIGHT[0]}, signature="loop")
+    assert len(model.subgraphs) == 5
+
+
+def test_outputs_that_are_one_tensor_keep_their_own_names(saved, check, in_process):
+    outputs = {"first": BIAS * WEIGHT[0], "same": BIAS, "second": BIAS * WEIGHT[0], "weight": WEIGHT}
+    check(saved, {"x": BIAS}, outputs, signature="aliases")
+
+
+def test_a_model_with_state_is_refused(saved, in_process):
+    with pytest.raises(converter.UnsupportedError, match="changes a variable"):
+        converter.load(saved, signature="count")
+
+
+def test_a_wrong_signature_lists_the_right_ones(saved):
+    with pytest.raises(converter.OptionError, match="'aliases', 'count', 'loop', 'serving_default'"):
+        converter.load(saved, signature="serve")
+
+
+def test_variables_cannot_come_from_bytes(saved):
+    with pytest.raises(converter.OptionError, match="give its folder"):
+        converter.load((saved / "saved_model.pb").read_bytes())
+
+
+def test_missing_weights_are_an_error(saved, tmp_path, in_process):
+    (tmp_path / "saved_model.pb").write_bytes((saved / "saved_model.pb").read_bytes())
+    with pytest.raises(converter.InvalidModelError, match="cannot load"):
+        converter.load(tmp_path)
+
+
+def test_a_crash_of_tensorflow_is_an_error(saved, monkeypatch):
+    monkeypatch.setattr(process, "python_command", lambda *_: [sys.executable, "-c", "raise SystemExit('no AVX')"])
+    with pytest.raises(converter.UnsupportedError, match="status 1: no AVX"):
+        converter.load(saved)
+
+
+def test_the_command_is_quiet_repeatable_and_takes_no_module_from_the_folder(saved, tmp_path):
+    (tmp_path / "tensorflow.py").write_text("raise SystemExit('imported')")
+    command = ["convert", "--saved_model", "-i", saved, "-o", "a.circle", "--signature", "loop"]
+    assert circleconv(*command, cwd=tmp_path).stderr == ""
+    batch = ["batch", saved.parent, "-o", "out", "--signature", "loop", "--incremental"]
+    circleconv(*batch, cwd=tmp_path)
+    assert files_in(tmp_path / "out") == [".circleconv-state.json", "model.v2.circle"]
+    assert (tmp_path / "a.circle").read_bytes() == (tmp_path / "out/model.v2.circle").read_bytes()
+    assert b"1 skipped" in circleconv(*batch, cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_tensorflow_1_saved_models(tmp_path, check, in_process, use_resource):
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [2, 2])
+        weight = v1.Variable(WEIGHT, use_resource=use_resource)
+        y = tf.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, y @ weight), [0, x])[1]
+        session.run(weight.initializer)
+        v1.saved_model.simple_save(session, str(tmp_path / "model"), {"image": x}, {"scores": y})
+    check(tmp_path / "model", {"image": X}, {"scores": X @ WEIGHT @ WEIGHT})
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_frozen_meta_graph_needs_no_tensorflow(tmp_path, check, monkeypatch, as_text):
+    monkeypatch.setattr(process, "find_spec", lambda name: None)
+    with tf.Graph().as_default():
+        x = v1.placeholder(tf.float32, [2, 2], name="x")
+        _, bottom = tf.split(x, 2, name="halves")
+        tf.negative(bottom, name="last")
+        meta_graph = v1.train.export_meta_graph()
+        signature = v1.saved_model.predict_signature_def({"image": x}, {"bottom": bottom})
+
+    def content():
+        return str(meta_graph).encode() if as_text else meta_graph.SerializeToString()
+
+    check(content(), {"x": X}, {"last": -X[1:]})
+    meta_graph.signature_def["predict"].CopyFrom(signature)
+    check(content(), {"image": X}, {"bottom": X[1:]})
+    meta_graph.signature_def["other"].CopyFrom(signature)
+    with pytest.raises(converter.OptionError, match="--signature"):
+        converter.load(content())
+
+
+def test_without_tensorflow_the_extra_is_named(saved, monkeypatch):
+    monkeypatch.setattr(process, "find_spec", lambda name: None)
+    with pytest.raises(converter.UnsupportedError, match="tensorflow extra"):
+        converter.load(saved)

@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# An editable install has no bytecode, and where Python may not write any, it compiles on every start.
+COMPILE := $(BIN)/python -m compileall -q converter
 
 .PHONY: demo test lint bench schemas
 
@@ -9,7 +11,7 @@ demo: .venv/base.stamp
 	$(BIN)/circleconv dump build/while.circle
 
 test: .venv/dev.stamp
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -rs -n auto
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
@@ -29,8 +31,10 @@ $(BIN)/python:
 
 .venv/base.stamp: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .
+	$(COMPILE)
 	touch $@
 
 .venv/dev.stamp: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[test,lint]'
+	$(COMPILE)
 	touch $@

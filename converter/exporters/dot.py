@@ -63,27 +63,23 @@ def _type(value: Value) -> str:
 def _cluster(graph: Graph, prefix: str) -> list[str]:
     lines = []
     sources: dict[Value, str] = {}
-    results: set[Value] = set()
-    for position, value in enumerate(graph.inputs):
-        source = sources[value] = f"{prefix}_in{position}"
-        lines.append(f"{source} [label={_label(f'in {position}: {_name(value)}', _type(value))}, {_STYLES['input']}]")
-    for position, node in enumerate(graph.nodes):
-        sources.update(dict.fromkeys(node.outputs, f"{prefix}_op{position}"))
-        results.update(node.outputs)
+    # What an edge says of its value, where the box that it starts from does not.
+    captions: dict[Value, str] = {}
 
     def link(value: Value, target: str, operand: str) -> None:
         if value not in sources:
             sources[value] = f"{prefix}_t{len(sources)}"
             lines.append(f"{sources[value]} [{_leaf(value)}]")
-        words = (
-            [_name(value), _type(value)]
-            if value in results and value in ambiguous
-            else [_type(value)] * (value in results)
-        )
-        label = " ".join([*words, operand]).strip()
-        lines.append(f"{sources[value]} -> {target}" + (f" [label={_label(' ' + label)}]" if label else ""))
+        caption = f"{captions.get(value, '')} {operand}".strip()
+        lines.append(f"{sources[value]} -> {target}" + (f" [label={_label(' ' + caption)}]" if caption else ""))
 
-    ambiguous = {value for node in graph.nodes if len(node.outputs) > 1 for value in node.outputs}
+    for position, value in enumerate(graph.inputs):
+        source = sources[value] = f"{prefix}_in{position}"
+        lines.append(f"{source} [label={_label(f'in {position}: {_name(value)}', _type(value))}, {_STYLES['input']}]")
+    for position, node in enumerate(graph.nodes):
+        for value in node.outputs:
+            sources[value] = f"{prefix}_op{position}"
+            captions[value] = _type(value) if len(node.outputs) == 1 else f"{_name(value)} {_type(value)}"
     for position, node in enumerate(graph.nodes):
         target = f"{prefix}_op{position}"
         words = [notation.op_text(node.op, node.custom_code)]
@@ -100,15 +96,14 @@ def _cluster(graph: Graph, prefix: str) -> list[str]:
 
 
 def _leaf(value: Value) -> str:
-    """A value that no op makes."""
-    words = [_name(value), _type(value)]
-    if value.data is not None and value.data.nbytes:
-        if value.dtype != "STRING" and (element_count(value) or _MOST_ELEMENTS + 1) <= _MOST_ELEMENTS:
-            words[1] += f" = {notation.constant_text(value)}"
-    else:
-        words[1] += f" = {notation.origin(value)}"
-    is_broken = words[1].endswith(("missing", "undefined"))
-    return f"label={_label(*filter(None, words))}, {_STYLES['broken' if is_broken else 'constant']}"
+    """A value that no op makes. Only a few numbers fit in its box."""
+    content = ""
+    if not notation.holds_data(value):
+        content = notation.origin(value)
+    elif value.dtype != "STRING" and 0 < (element_count(value) or 0) <= _MOST_ELEMENTS:
+        content = notation.constant_text(value)
+    words = filter(None, (_name(value), f"{_type(value)} = {content}" if content else _type(value)))
+    return f"label={_label(*words)}, {_STYLES['broken' if content in ('missing', 'undefined') else 'constant']}"
 
 
 def _calls(node: Node, source: str, numbers: Mapping[Graph, int]) -> list[str]:

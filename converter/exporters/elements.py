@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import struct
+from array import array
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -18,10 +18,9 @@ _CODES = {
     **{"BOOL": "?", "INT8": "b", "UINT8": "B", "INT16": "h", "UINT16": "H", "INT32": "i", "UINT32": "I"},
     **{"INT64": "q", "UINT64": "Q", "FLOAT16": "e", "FLOAT32": "f", "FLOAT64": "d"},
 }
+_LARGEST_FLOAT32 = 3.4028236e38
+_EXACT_POWERS = {exponent: float(10**exponent) for exponent in range(23)}
 _COMPLEX_PARTS = {"COMPLEX64": "FLOAT32", "COMPLEX128": "FLOAT64"}
-_FLOAT32 = struct.Struct("<f")
-# From this many floats on, NumPy earns the time that it takes to load.
-_MANY = 50_000
 
 
 def element_count(value: Value) -> int | None:
@@ -53,30 +52,28 @@ def read_elements(value: Value, start: int, count: int, string_bytes: int | None
     return _numbers(value.dtype, value.data.read(start * bits // 8, (count * bits + 7) // 8), count)
 
 
-def shortest(number: float) -> float:
-    """A float32 as the double with the fewest digits that stands for it: 0.1, not 0.10000000149."""
-    # The cache would take -0.0 for 0.0.
-    return _shortest(number) if number and abs(number) < 3.4e38 else number
-
-
-@lru_cache(maxsize=4096)
-def _shortest(number: float) -> float:
-    stored = _FLOAT32.pack(number)
-    if _FLOAT32.unpack(stored)[0] == number:
-        for form in ("%.6g", "%.7g", "%.8g", "%.9g"):
-            if _FLOAT32.pack(short := float(form % number)) == stored:
-                return short
-    return number
+def shortest(numbers: Sequence[float]) -> list[float]:
+    """Each float32 as the double with the fewest digits that stands for it: 0.1, not 0.10000000149."""
+    found, cell = [], array("f", [0])
+    for number in numbers:
+        short = number
+        if 0 < (size := abs(number)) < _LARGEST_FLOAT32:
+            places = 5 - math.floor(math.log10(size))
+            for decimals in range(places, places + 4):
+                # Dividing by an exact power of ten rounds just as `round` does, and is faster.
+                scale = _EXACT_POWERS.get(decimals)
+                cell[0] = rounded = round(number * scale) / scale if scale else round(number, decimals)
+                if cell[0] == number:
+                    short = rounded
+                    break
+        found.append(short)
+    return found
 
 
 def _numbers(dtype: str, content: bytes | memoryview, count: int) -> Sequence[Any]:
     if code := _CODES.get(dtype):
-        if code in "ef" and count >= _MANY:
-            import numpy as np
-
-            return list(map(float, np.frombuffer(content, f"<{code}").astype("float32").astype("S20").tolist()))
         numbers = struct.unpack(f"<{count}{code}", content)
-        return list(map(shortest, numbers)) if code in "ef" else numbers
+        return shortest(numbers) if code in "ef" else numbers
     if dtype in _COMPLEX_PARTS:
         parts = _numbers(_COMPLEX_PARTS[dtype], content, 2 * count)
         return list(map(complex, parts[::2], parts[1::2]))

@@ -59,9 +59,12 @@ def plain(item: Any, tensors: Mapping[Any, int] | None = None) -> Any:
     if isinstance(item, str):
         return unicode(item)
     if isinstance(item, float):
-        return element(shortest(item))
+        return element(shortest([item])[0])
     if isinstance(item, dict):
-        return {unicode(name): plain(entry, tensors) for name, entry in item.items()}
+        # Most fields are integers, and a call for each would double the time.
+        return {
+            unicode(name): entry if isinstance(entry, int) else plain(entry, tensors) for name, entry in item.items()
+        }
     if isinstance(item, bytes | Constant):
         data = notation.as_constant(item)
         return {"bytes": data.nbytes, "hex": data.read(0, notation.SHOWN_BYTES).hex()}
@@ -69,7 +72,9 @@ def plain(item: Any, tensors: Mapping[Any, int] | None = None) -> Any:
         return (tensors or {}).get(item)
     if notation.is_union(item):
         return {"table": item[0], **plain(notation.union_fields(item), tensors)}
-    return [plain(entry, tensors) for entry in item] if isinstance(item, tuple | list) else str(item)
+    if not isinstance(item, tuple | list):
+        return str(item)
+    return list(map(element, shortest(item))) if notation.is_floats(item) else [plain(entry, tensors) for entry in item]
 
 
 def element(item: Any) -> Any:
@@ -98,10 +103,10 @@ def tensor_record(value: Value, indices: Mapping[Value, int]) -> Record:
     }
     if quantization := notation.quantization_fields(value):
         record["quantization"] = plain(quantization, indices)
-    if value.extra:
-        record.update(plain(notation.other_fields(value)))
-        if notation.is_missing(value):
-            record["missing"] = value.extra["missing"]
+    if others := notation.other_fields(value):
+        record.update(plain(others))
+    if value.extra and "missing" in value.extra:
+        record["missing"] = value.extra["missing"]
     return record
 
 

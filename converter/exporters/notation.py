@@ -18,6 +18,7 @@ SHOWN_BYTES = 16
 SHOWN_CHARACTERS = 64
 # A name is repeated at each use, so a longer one is given in full only where it is defined.
 LONGEST_LABEL = 100
+_ONLY_RANK = {"has_rank": True}
 _QUANTIZATION_ORDER = dict.fromkeys(("scale", "zero_point", "min", "max"))
 
 _is_bare = re.compile(r"[\w./;+-][\w./:;+-]*", re.ASCII).fullmatch
@@ -74,7 +75,7 @@ def literal(item: Any, limit: int | None = SHOWN_ELEMENTS) -> str:
     if isinstance(item, int):
         return str(item)
     if isinstance(item, float):
-        return repr(shortest(item))
+        return repr(shortest([item])[0])
     if isinstance(item, str):
         # Enum members go bare.
         return item if item.isupper() and item.isidentifier() and item.isascii() else quoted(item)
@@ -85,10 +86,16 @@ def literal(item: Any, limit: int | None = SHOWN_ELEMENTS) -> str:
     if is_union(item):
         return f"{item[0]}{literal(union_fields(item), limit)}"
     if isinstance(item, tuple | list):
-        return list_text([literal(entry, limit) for entry in item[:limit]], len(item))
+        if is_floats(shown := item[:limit]):
+            return list_text(list(map(repr, shortest(shown))), len(item))
+        return list_text([literal(entry, limit) for entry in shown], len(item))
     if isinstance(item, Value):
         return "%" + short_name(item.name)
     return "none" if item is None else printable(str(item))
+
+
+def is_floats(items: Sequence[Any]) -> bool:
+    return set(map(type, items)) == {float}
 
 
 def is_union(item: Any) -> bool:
@@ -188,7 +195,9 @@ def quantization_fields(value: Value) -> Record:
 
 def other_fields(value: Value) -> Record:
     """What a tensor has beside its name, type, data and quantization."""
-    return {name: item for name, item in (value.extra or {}).items() if item and name not in ("has_rank", "missing")}
+    if not value.extra or value.extra == _ONLY_RANK:
+        return {}
+    return {name: item for name, item in value.extra.items() if item and name not in ("has_rank", "missing")}
 
 
 def options_key(node: Node) -> object:

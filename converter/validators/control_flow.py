@@ -10,7 +10,17 @@ from converter.ir import Graph, Module, Node, Value, compatible, format_type
 
 _Problem = tuple[str, str, Severity]
 _Side = tuple[str, Sequence[Value | None]]
-_ROLES = {"WHILE": ("cond", "body"), "IF": ("then", "else")}
+# The subgraphs that an op cannot do without. A file that leaves one out would name subgraph 0, by default.
+_ROLES = {
+    **dict.fromkeys(("WHILE", "STABLEHLO_WHILE"), ("cond", "body")),
+    **dict.fromkeys(("STABLEHLO_REDUCE", "STABLEHLO_REDUCE_WINDOW"), ("body",)),
+    "IF": ("then", "else"),
+    "CALL": ("callee",),
+    "CALL_ONCE": ("init",),
+    "STABLEHLO_COMPOSITE": ("decomposition",),
+    "STABLEHLO_SCATTER": ("update",),
+    "STABLEHLO_SORT": ("comparator",),
+}
 
 
 def check_control_flow(module: Module) -> Iterator[Finding]:
@@ -28,6 +38,8 @@ def _check_node(node: Node) -> Iterator[_Problem]:
     prefix = node.op.lower()
     if absent := [role for role in _ROLES[node.op] if role not in node.subgraphs]:
         yield "missing-subgraph", f"it names no {' and no '.join(absent)} subgraph", "error"
+    elif node.op not in ("WHILE", "IF"):
+        return
     elif None in node.inputs:
         yield f"{prefix}-count", f"input {node.inputs.index(None)} is omitted", "error"
     # The importer has reported a subgraph that is out of range.

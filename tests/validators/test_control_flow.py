@@ -100,6 +100,7 @@ def test_a_subgraph_is_not_named():
     node = loop()
     del node.subgraphs["body"]
     assert findings(node) == [("missing-subgraph", "it names no body subgraph")]
+    assert findings(Node("CALL_ONCE", [], [])) == [("missing-subgraph", "it names no init subgraph")]
 
 
 def test_an_omitted_input():

@@ -8,10 +8,14 @@ from typing import Any, TypeVar
 
 import click
 
+import converter
+
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 OUTPUT_FORMATS = ("circle", "tflite", "recipe")
 IO_ORDERS = ("signature", "file")
+# Some streams never end.
+_MAX_STDIN_MIB = 2048
 
 
 def read_source(argument: str) -> str | bytes:
@@ -20,7 +24,12 @@ def read_source(argument: str) -> str | bytes:
         return argument
     if sys.stdin is None or sys.stdin.isatty():
         raise click.UsageError("'-' reads a model from standard input, and nothing is piped in")
-    return sys.stdin.buffer.read()
+    parts: list[bytes] = []
+    while part := sys.stdin.buffer.read(1 << 20):
+        parts.append(part)
+        if len(parts) > _MAX_STDIN_MIB:
+            raise converter.FileError.of("limit", "standard input has more than 2 GiB", "save it to a file first")
+    return b"".join(parts)
 
 
 def parse_names(text: str) -> list[str]:

@@ -5,6 +5,7 @@ import pytest
 
 import converter
 from converter.cli.one_config import read_one_config
+from converter.cli.options import read_source
 from tests.support.bindings import unpack
 from tests.support.shell import TWO_INPUT_GRAPH, WHILE_GRAPH, circleconv, files_in, write_tflite
 
@@ -161,6 +162,13 @@ def test_a_terminal_is_neither_read_nor_sent_a_model():
     assert "redirect" in circleconv("convert", "in.tflite", "-", stdout=terminal, status=2).stderr
     os.close(screen)
     os.close(terminal)
+
+
+def test_an_endless_stdin_is_refused(monkeypatch):
+    monkeypatch.setattr("converter.cli.options._MAX_STDIN_MIB", 2)
+    with open("/dev/zero") as zeros, pytest.raises(converter.FileError, match="more than"):
+        monkeypatch.setattr("sys.stdin", zeros)
+        read_source("-")
 
 
 def test_verify_keeps_stdout_for_the_model():

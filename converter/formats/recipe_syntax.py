@@ -15,18 +15,21 @@ from typing import Any, NamedTuple
 from converter.errors import ConverterError, Finding, InvalidModelError, suggestion
 from converter.formats.recipe_literals import BYTES, WORD, Literal, read_text, unescape
 
-MAX_BLOCKS = 4_000_000
+MAX_BLOCKS = 2_000_000
 _MAX_CANDIDATES = 2000
+_LONGEST_SHAPE = 200
 
-_SPACE = rb"\s*(?:#[^\r\n]*(?:[\r\n]|\Z)\s*)*"
+# A repeated or optional group is slow to enter, so these patterns use alternatives, with the usual case first.
+_SPACE = rb"\s*(?:(?![#\s])|(?:#[^\r\n]*(?:[\r\n]|\Z)\s*)+)"
 _STRING = rb""""[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'"""
 # A bare word, a string that needs no decoding, any other run of strings, or an opening bracket.
 _VALUE = rb"""([-+\w.]+)|"([^"\\\n]*)"(?!%b["'])|((?:%b)(?:%b(?:%b))*)|([{<\[])""" % (_SPACE, _STRING, _SPACE, _STRING)
-_GAP = rb"%b(?:[,;]%b)?" % (_SPACE, _SPACE)
+_GAP = rb"%b(?:[,;]%b|)" % (_SPACE, _SPACE)
 _FIELD = re.compile(rb"%b(?:(\w+)%b(?::%b|(?=[{<\[]))(?:%b)|([}>]|\Z))" % (_GAP, _SPACE, _SPACE, _VALUE))
 _ITEM = rb"%b(?:%b|(\]))" % (_GAP, _VALUE)
-# The last one is left to `_FIELD`, since another string may continue it.
+# A filler's values, many at a time. The last is left out, since another string may continue it.
 _ARG_RUN = re.compile(rb'(?:\s*arg\s*:\s*"[^"\\\n]*"){1,4096}(?=\s*arg\b)')
+_ITEM_RUN = re.compile(rb'(?:\s*,\s*"[^"\\\n]*"){1,4096}(?=\s*,)')
 _CLOSERS = {b"{": b"}", b"<": b">"}
 
 Word = tuple[str, int]
@@ -82,6 +85,7 @@ class RecipeText:
         self.content = content
         self._what = repr(path) if path else "the recipe"
         self._blocks = 0
+        self._shapes: dict[bytes, tuple[int, ...]] = {}
 
     def finding(self, mistake: Mistake) -> Finding:
         line = self.content.count(b"\n", 0, mistake.position) + 1
@@ -128,12 +132,22 @@ class RecipeText:
                 block[key] = value
             elif key in block:
                 block[key].append(value)
-                while kind is BYTES and (run := _ARG_RUN.match(content, position)):
-                    block[key] += run[0].split(b'"')[1::2]
-                    position = run.end()
+                if kind is BYTES:
+                    position = self._runs(_ARG_RUN, position, block[key])
             else:
                 block[key] = [value]
         raise self._unreadable(position, "a field such as `name: value`")
+
+    def _dims(self, field: Field, message: Message, start: int) -> tuple[Any, int]:
+        """Shapes are much of a recipe and few of them differ, so each spelling is parsed once."""
+        end = self.content.find(b"}", start, start + _LONGEST_SHAPE) + 1
+        text = self.content[start:end]
+        if text in self._shapes:
+            return self._shapes[text], end
+        dims, position = self._block(field, message, start, b"}")
+        if position == end:
+            self._shapes[text] = dims
+        return dims, position
 
     def _list(self, field: Field, position: int, values: list[Any]) -> int:
         next_item = re.compile(_ITEM).match
@@ -143,7 +157,15 @@ class RecipeText:
                 return match.end()
             value, position = self._value(field, bare, plain, strings, opener, match.end())
             values.append(value)
+            if field.type is BYTES:
+                position = self._runs(_ITEM_RUN, position, values)
         raise self._unreadable(position, "a value or `]`")
+
+    def _runs(self, pattern: re.Pattern[bytes], position: int, values: list[bytes]) -> int:
+        while run := pattern.match(self.content, position):
+            values += run[0].split(b'"')[1::2]
+            position = run.end()
+        return position
 
     def _value(
         self, field: Field, bare: bytes | None, plain: bytes | None, strings: bytes, opener: bytes | None, end: int
@@ -152,6 +174,8 @@ class RecipeText:
         if isinstance(kind, Message):
             if opener not in _CLOSERS:
                 raise _syntax(end, f"{field.name} takes a block", f"write {field.name} {{ {_example(kind)} }}")
+            if kind.wraps and opener == b"{":
+                return self._dims(field, kind, end)
             return self._block(field, kind, end, _CLOSERS[opener])
         if strings:
             plain = _joined(strings, end)
@@ -171,8 +195,10 @@ class RecipeText:
             remedy = "close the string on its line"
         elif rest[1].startswith((b"//", b"/*")):
             remedy = "start a comment with #"
-        elif name := re.match(rb"(\w+)\s*[^:\w\s]|(\w+)\s+\w", rest[1]):
-            remedy = f"put a colon after {read_text(name[1] or name[2])}"
+        elif name := re.match(rb"""(\w+)(?:\s*["'=]|\s+[-\w])""", rest[1]):
+            remedy = f"put a colon after {read_text(name[1])}"
+        elif not rest[1].isascii():
+            remedy = "outside of strings and comments, use only ASCII: plain spaces and straight quotes"
         found = shown(rest[1].strip()) if rest[1] else "the end"
         return _syntax(rest.start(1), f"expected {expected}, found {found}", remedy)
 

@@ -68,6 +68,11 @@ def test_every_way_to_write_args_is_the_same():
     assert build(mixed) == build(b'arg: ["a", "b", "cd", "\\"", "e"]')
 
 
+def test_shapes_that_start_alike_stay_apart():
+    text = "".join(f'operand {{ name: "t{dim}" shape {{ dim: 1 # }}\n dim: {dim} }} }}' for dim in (2, 3))
+    assert [value.shape for value in converter.load(text.encode()).main.values] == [(1, 2), (1, 3)]
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -101,6 +106,7 @@ def test_text_as_people_save_it(change):
         ("operand { operand { } }", "close the operand block"),
         ("}", "closes nothing"),
         ("// a comment", "start a comment with #"),
+        ("operand\u00a0{ }", "plain spaces"),
         ("version: 2", "from 0 to 1"),
         ("operation { conv2_options { } }", "did you mean 'conv2d_options'"),
         ("operation { conv2d_options { stride: 2 } }", "did you mean 'stride_"),

@@ -1,0 +1,196 @@
+"""Slices, gathers and resizes, in terms that luci and onert both compute correctly."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from converter.building.builder import Builder, Size, as_dim, rank_of, shape_of, static_dim
+from converter.building.failure import Refusal
+from converter.ir import Value
+from converter.ops import infer
+from converter.ops.dims import UNKNOWN, elements, ints, positive_axis
+from converter.ops.record import Options
+from converter.ops.slicing import slice_steps
+
+# onert's slicing kernels stop at this rank.
+_MAX_SLICE_RANK = 5
+_INT32_RANGE = (-(1 << 31) + 1, (1 << 31) - 1)
+
+# One axis of a slice: start and stop, where None is the edge, and the stride.
+_Range = tuple[Size | None, Size | None, Size]
+_ALL: _Range = (None, None, 1)
+
+
+def strided_slice(b: Builder, x: Value, bounds: Sequence[Value], options: Options) -> Value:
+    """A slice with any masks, as one with only begin, end and shrink masks, which is all that onert reads."""
+    infer("STRIDED_SLICE", [x, *bounds], options)
+    begin, end, strides = (_entries(b, bound) for bound in bounds)
+    ranges: list[_Range] = []
+    shrunk: list[int] = []
+    new_axes: list[int] = []
+    picks: dict[int, Value] = {}
+    for step in slice_steps(options, len(begin), rank_of(x)):
+        axis = len(ranges)
+        if step.kind == "new":
+            new_axes.append(axis - len(shrunk) - len(picks) + len(new_axes))
+            continue
+        ranges.append(_ALL)
+        if step.kind == "range":
+            start, stop = begin[step.entry], end[step.entry]
+            stop = b.add(start, stop) if options.get("offset") else stop
+            ranges[-1] = (None if step.from_start else start, None if step.to_end else stop, strides[step.entry])
+        elif step.kind == "index":
+            index = begin[step.entry]
+            if isinstance(index, Value):
+                # luci ignores the shrink mask when the index is not constant.
+                picks[axis] = _from_the_end(b, index, b.dim(x, axis))
+            else:
+                index += shape_of(x)[axis] if index < 0 <= shape_of(x)[axis] else 0
+                ranges[-1] = (index, None if index == -1 else index + 1, 1)
+                shrunk.append(axis)
+    for axis in sorted(picks, reverse=True):
+        x = b.gather(x, picks[axis], axis)
+        del ranges[axis]
+        shrunk = [other - (other > axis) for other in shrunk]
+    x = slice_ranges(b, x, ranges, shrunk)
+    return b.expand_dims(x, *new_axes) if new_axes else x
+
+
+def _entries(b: Builder, vector: Value) -> list[Size]:
+    items = elements(vector)
+    if items is None:
+        raise Refusal(f"the length of {vector.name!r} is unknown", "fix the input shapes with -s", "unknown-shape")
+    low, high = _INT32_RANGE
+    return [
+        b.int32(b.element(vector, at)) if item < UNKNOWN else min(max(item, low), high) for at, item in enumerate(items)
+    ]
+
+
+def _plain(size: Any) -> Any:
+    """A constant as a Python number."""
+    known = ints(size) if isinstance(size, Value) else None
+    return known[0] if known else size
+
+
+def _from_the_end(b: Builder, index: Value, size: Value) -> Value:
+    return index if as_dim(index) < -1 else b.add(index, b.mul(b.int32(b.less(index, 0)), size))
+
+
+def slice_ranges(b: Builder, x: Value, ranges: Sequence[_Range], shrunk: Sequence[int] = ()) -> Value:
+    """`x[start:stop:stride, ...]` with one range for each axis, and then without the `shrunk` axes."""
+    ranges = [_normal(dim, *map(_plain, bounds)) for dim, bounds in zip(shape_of(x), ranges, strict=True)]
+    for axis, bounds in enumerate(ranges):
+        # onert crashes on bounds that are not constant, and has no kernel for bools or high ranks.
+        is_awkward = (
+            rank_of(x) > _MAX_SLICE_RANK or x.dtype == "BOOL" or any(isinstance(bound, Value) for bound in bounds)
+        )
+        if bounds != _ALL and is_awkward:
+            x, ranges[axis] = b.gather(x, _range_indices(b, b.dim(x, axis), *bounds), axis), _ALL
+    if all(bounds == _ALL for bounds in ranges):
+        return b.squeeze(x, shrunk)
+    starts, stops, strides = zip(*ranges, strict=True)
+    # An index is spelt out, because the kernels disagree on what a mask means on a shrunk axis.
+    begin_mask = sum(1 << axis for axis, start in enumerate(starts) if start is None and axis not in shrunk)
+    end_mask = sum(1 << axis for axis, stop in enumerate(stops) if stop is None and axis not in shrunk)
+    begin = [start or 0 for start in starts]
+    end = [begin[axis] + 1 if axis in shrunk else stop or 0 for axis, stop in enumerate(stops)]
+    masks = {"begin_mask": begin_mask, "end_mask": end_mask, "shrink_axis_mask": sum(1 << axis for axis in shrunk)}
+    return b.op("STRIDED_SLICE", x, b.int32(begin), b.int32(end), b.int32(strides), **masks)
+
+
+def _range_indices(b: Builder, size: Value, start: Size | None, stop: Size | None, stride: Size) -> Value:
+    """The indices that Python's `range(size)[start:stop:stride]` has."""
+    backward = b.less(stride, 0)
+    first, last = b.select(backward, -1, 0), b.select(backward, b.sub(size, 1), size)
+
+    def inside(bound: Size | None, forward_edge: Value, backward_edge: Value) -> Value:
+        if bound is None:
+            return b.select(backward, backward_edge, forward_edge)
+        return b.clip(_from_the_end(b, b.int32(bound), size), first, last)
+
+    begin, end = inside(start, first, last), inside(stop, last, first)
+    # RANGE refuses an end that lies behind its start.
+    count = b.maximum(b.op("NEG", b.binary("FLOOR_DIV", b.sub(begin, end), stride)), 0)
+    return b.add(b.mul(b.arange(count), stride), begin)
+
+
+def _normal(dim: int, start: Size | None, stop: Size | None, stride: Size) -> _Range:
+    """Constant bounds become indices inside the dim, or None at its edge."""
+    if dim < 0 or isinstance(start, Value) or isinstance(stop, Value) or isinstance(stride, Value):
+        return None if start == 0 and stride == 1 else start, stop, stride
+    picked = range(dim)[start:stop:stride]
+    if len(picked) == dim and (stride == 1 or dim <= 1):
+        return _ALL
+    if len(picked) <= 1:
+        return (picked[0], picked[0] + 1, 1) if picked else (0, 0, 1)
+    return picked.start, None if picked.stop < 0 else picked.stop, stride
+
+
+def slice_axis(b: Builder, x: Value, axis: int, start: Size | None, stop: Size | None, stride: int = 1) -> Value:
+    axis = positive_axis(axis, rank_of(x))
+    return slice_ranges(b, x, [(start, stop, stride) if at == axis else _ALL for at in range(rank_of(x))])
+
+
+def slice_sizes(b: Builder, x: Value, begin: Value, sizes: Value) -> Value:
+    """TensorFlow's Slice. luci's SLICE takes only constant bounds, and onert's only floats."""
+    shape = infer("SLICE", [x, begin, sizes], {})[0][1]
+    if shape is not None and shape == x.shape and -1 not in shape:
+        return x
+    starts, counts = ints(begin), ints(sizes)
+    if starts is not None and counts is not None:
+        return slice_ranges(b, x, [(at, None if n == -1 else at + n, 1) for at, n in zip(starts, counts, strict=True)])
+    for axis, (start, size) in enumerate(zip(_entries(b, begin), _entries(b, sizes), strict=True)):
+        if size == -1 or (isinstance(size, Value) and as_dim(size) == -1):
+            # A size of -1, also at run time, means the rest.
+            size = b.select(b.less(size, 0), b.sub(b.dim(x, axis), start), b.int32(size))
+        x = b.gather(x, b.add(b.arange(size), start), axis)
+    return x
+
+
+def repeat_axis(b: Builder, x: Value, axis: int, count: Value) -> Value:
+    """The tensor `count` times in a row along one axis."""
+    size = b.dim(x, axis)
+    if shape_of(x)[axis] == 1:
+        return b.gather(x, b.fill([count], 0), axis)
+    return b.gather(x, b.binary("FLOOR_MOD", b.arange(b.mul(size, count)), size), axis)
+
+
+def gather_batched(b: Builder, x: Value, indices: Value, axis: int, batch: int) -> Value:
+    """GATHER with batch_dims, which luci and onert ignore: the batch is folded into the indices."""
+    infer("GATHER", [x, indices], {"axis": axis, "batch_dims": batch})
+    if batch == 0:
+        return b.gather(x, indices, axis)
+    rank, index_rank = rank_of(x), rank_of(indices)
+    axis, batch = axis % rank, batch + index_rank if batch < 0 else batch
+    x = b.transpose(x, [*range(batch), axis, *range(batch, axis), *range(axis + 1, rank)])
+    sizes = b.dims(x)
+    starts = b.mul(b.arange(b.product(sizes[:batch])), sizes[batch])
+    starts = b.reshape(starts, [*sizes[:batch], *[1] * (index_rank - batch)])
+    rows = b.reshape(x, [b.product(sizes[: batch + 1]), *sizes[batch + 1 :]])
+    picked = b.gather(rows, b.add(b.int32(indices), starts))
+    between = range(index_rank, index_rank + axis - batch)
+    return b.transpose(
+        picked, [*range(batch), *between, *range(batch, index_rank), *range(between.stop, rank_of(picked))]
+    )
+
+
+def flat_indices(b: Builder, x_sizes: Sequence[Value], indices: Value) -> Value:
+    """Index vectors along the last axis, as positions in the flattened leading dims of a tensor."""
+    count = static_dim(indices, -1)
+    strides = b.vector([b.product(x_sizes[axis + 1 : count]) for axis in range(count)])
+    scaled = b.mul(b.int32(indices), strides)
+    return b.squeeze(scaled, [-1]) if count == 1 else b.reduce("SUM", scaled, [-1])
+
+
+def resize_nearest(b: Builder, x: Value, size: Value, align_corners: bool, half_pixel: bool) -> Value:
+    """Nearest-neighbour resizing as two gathers, since luci and onert ignore half_pixel_centers."""
+    infer("RESIZE_NEAREST_NEIGHBOR", [x, size], {})
+    for axis in (1, 2):
+        have, want = b.dim(x, axis), b.element(b.reshape(b.int32(size), [2]), axis - 1)
+        inset = b.int32(b.less(1, want)) if align_corners else 0
+        scale = b.div(b.cast(b.sub(have, inset), "FLOAT32"), b.cast(b.sub(want, inset), "FLOAT32"))
+        centres = b.mul(b.add(b.cast(b.arange(want), "FLOAT32"), 0.5 * half_pixel), scale)
+        nearest = b.int32(b.add(centres, 0.5) if align_corners else centres)
+        x = b.gather(x, b.minimum(nearest, b.sub(have, 1)), axis)
+    return x

@@ -1,0 +1,1 @@
+"""TensorFlow GraphDefs to IR, without TensorFlow."""

@@ -1,0 +1,109 @@
+"""Which tensors are a graph's inputs and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from converter.building.failure import Refusal
+from converter.errors import OptionError
+from converter.importers.graphdef.attributes import is_tensor_type
+from converter.importers.graphdef.nodes import Tensor, TfGraph, TfNode
+from converter.importers.graphdef.regions import Regions
+from converter.ir import Shape
+
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+_LOOPS = ("While", "StatelessWhile")
+_SOURCES = (*PLACEHOLDERS, "Const", "PlaceholderWithDefault")
+_BOOKKEEPING = ("Assign", "Save", "Restore", "TensorArray", "VarIsInitialized", "Apply", "ResourceApply")
+_ARRAY_READS = ("Read", "Gather", "Concat", "Size", "Pack")
+_FIRST_OUTPUT_ONLY = ("Merge", "FusedBatchNorm", "_FusedBatchNorm", "TensorArrayConcat", "TensorListConcat")
+# Up to this version of GraphDef, an empty shape on a placeholder meant an unknown rank.
+_LAST_AMBIGUOUS_PRODUCER = 21
+
+
+def find_tensor(graph: TfGraph, name: str, flag: str) -> Tensor:
+    tensor = graph.find(name)
+    if tensor is None:
+        remedy = graph.suggest(name) or "`circleconv dump --summary` lists the likely inputs and outputs"
+        raise OptionError.of("unknown-name", f"{flag}: the graph has no tensor {name!r}", remedy)
+    types = tensor[0].output_types()
+    if types is not None and tensor[1] >= len(types):
+        raise OptionError.of("unknown-name", f"{flag}: {tensor[0]!r} has {len(types)} outputs, so there is no {name!r}")
+    return tensor
+
+
+def declared_type(tensor: Tensor) -> tuple[str | None, Shape]:
+    """What the node itself says of a tensor, with no inference."""
+    node, port = tensor
+    try:
+        types, recorded = node.output_types() or [], node.get("_output_shapes", [])
+        shape = node.get("shape") if node.op.startswith("Placeholder") else None
+    except Refusal:
+        return None, None
+    if not isinstance(shape, tuple) or (
+        shape == () and node.op == "Placeholder" and node.graph.library.producer <= _LAST_AMBIGUOUS_PRODUCER
+    ):
+        shape = None
+    if shape is None and isinstance(recorded, list) and port < len(recorded) and isinstance(recorded[port], tuple):
+        shape = recorded[port]
+    return types[port] if port < len(types) and types[port] != "INVALID" else None, shape
+
+
+def placeholders(graph: TfGraph, outputs: Collection[Tensor] | None, pinned: Collection[Tensor]) -> list[Tensor]:
+    """Those that the outputs are computed from, or all, in the order of the file."""
+    needed = set(outputs or ())
+    pending = list(needed)
+    for tensor in pending:
+        if tensor not in pinned:
+            pending += [source for source in tensor[0].inputs if source not in needed]
+            needed.update(tensor[0].inputs)
+    found = [(node, 0) for node in graph.nodes.values() if node.op in PLACEHOLDERS and (node, 0) not in pinned]
+    return [tensor for tensor in found if outputs is None or tensor in needed]
+
+
+def likely_outputs(graph: TfGraph) -> list[Tensor]:
+    """The results that nothing uses, without the loose ends that loops, conditionals and savers leave."""
+    nodes = list(graph.nodes.values())
+    used = {source for node in nodes for source, _ in node.inputs} | {
+        source for node in nodes for source in node.controls
+    }
+    regions = Regions(nodes)
+    predicates = {regions.predicate(node) for node in nodes if node.op == "Switch"}
+
+    def loop_of(node: TfNode) -> object:
+        is_tap = node.op == "Identity" and node.inputs and node.inputs[0][0].op in _LOOPS
+        return node.inputs[0][0] if is_tap else regions.exits.get(node)
+
+    productive = {loop_of(node) for node in used} | {
+        source for node in nodes if node.op != "Identity" for source, _ in node.inputs if source.op in _LOOPS
+    }
+    found: list[Tensor] = []
+    for node in nodes:
+        if node in used or node in regions.frames or regions.guard(node) or _is_bookkeeping(node):
+            continue
+        if (loop := loop_of(node)) and (loop in productive or _is_hidden_counter(node)):
+            continue
+        if node.op == "Switch" or (
+            node.op == "Identity" and regions.origin((node, 0)) in predicates and _is_pivot(node)
+        ):
+            continue
+        types = node.output_types()
+        types = ["FLOAT32"] if types is None else types[:1] if node.op.startswith(_FIRST_OUTPUT_ONLY) else types
+        found += [(node, port) for port, dtype in enumerate(types) if is_tensor_type(dtype) or dtype == "INVALID"]
+    return [tensor for tensor in found if tensor[0].op not in _SOURCES] or found
+
+
+def _is_bookkeeping(node: TfNode) -> bool:
+    is_read = node.op.startswith(tuple(f"TensorArray{verb}" for verb in _ARRAY_READS))
+    return node.op.endswith("Summary") or (node.op.startswith(_BOOKKEEPING) and not is_read)
+
+
+def _is_pivot(identity: TfNode) -> bool:
+    """A user may well ask for a predicate, so only tf.cond's own copy of it is left out."""
+    return identity.name.rpartition("/")[2] == "pred_id"
+
+
+def _is_hidden_counter(tap: TfNode) -> bool:
+    """tf.while_loop puts a counter and its limit before the user's variables."""
+    loop, port = tap.inputs[0]
+    return loop.op in _LOOPS and port < 2 < len(loop.inputs) and "_num_original_outputs" in loop.attributes

@@ -1,0 +1,84 @@
+"""How each TensorFlow op becomes circle ops. Each module is one family."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from converter.building.control_flow import Item
+from converter.building.failure import Failure, Refusal, failures_among
+from converter.building.lists import TensorList
+from converter.errors import Finding
+from converter.importers.graphdef.lowerings import (  # noqa: F401  Importing a family registers it.
+    activations,
+    arithmetic,
+    convolution,
+    functions,
+    gathering,
+    image,
+    layout,
+    lists,
+    matrices,
+    normalization,
+    pooling,
+    products,
+    quantization,
+    recurrent,
+    reductions,
+    scattering,
+    sources,
+)
+from converter.importers.graphdef.lowerings.custom import custom_op
+from converter.importers.graphdef.lowerings.table import LOWERINGS
+from converter.importers.graphdef.nodes import TfNode
+from converter.importers.graphdef.registry import definition
+
+if TYPE_CHECKING:
+    from converter.importers.graphdef.scope import Scope
+
+V1_CONTROL_FLOW = ("Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Switch")
+# Nothing is computed from them, so they are never reached.
+DROPPED = (
+    "Assert",
+    "NoOp",
+    "PrintV2",
+    "ControlTrigger",
+    "TensorArrayClose",
+    "TensorArrayCloseV2",
+    "TensorArrayCloseV3",
+)
+
+
+def supported_ops() -> set[str]:
+    references = (f"Ref{op}" for op in (*V1_CONTROL_FLOW, "Identity") if op != "LoopCond")
+    converted = (op for op in LOWERINGS if op not in sources.REFUSED)
+    return {*converted, *V1_CONTROL_FLOW, *references, *DROPPED}
+
+
+def lower(scope: Scope, node: TfNode, inputs: list[Item]) -> Sequence[Item] | Failure:
+    if node.op in node.graph.library.functions:
+        return scope.call(scope.builder, node, node.op, inputs)
+    lowering = LOWERINGS.get(node.op)
+    if lowering is None and not scope.conversion.allow_custom_ops:
+        remedy = "cut it off with -I or -O, or pass --allow-custom-ops"
+        raise Refusal(f"{node.op} has no circle equivalent", remedy, "unsupported-op")
+    if lowering and lowering.takes == "scope":
+        results = lowering.function(scope, node, *inputs)
+    elif failures := failures_among(inputs):
+        return Failure(None, failures)
+    elif not (lowering and lowering.takes == "lists") and any(isinstance(item, TensorList) for item in inputs):
+        raise Refusal("it takes a tensor list, which only list ops and control flow can")
+    elif lowering is None:
+        return custom_op(scope, node, inputs)
+    else:
+        _warn_of_newer_attributes(scope, node)
+        results = lowering.function(scope.builder, node, *inputs)
+    return results if isinstance(results, list) else [results]
+
+
+def _warn_of_newer_attributes(scope: Scope, node: TfNode) -> None:
+    known = definition(node.op)
+    for name in node.attributes.keys() - known.defaults.keys() if known else ():
+        if not name.startswith("_"):
+            message = f"{node.op} has no attribute {name!r} that we know of, so it is ignored, as TensorFlow would"
+            scope.conversion.warnings.append(Finding("unknown-attribute", message, "warning"))

@@ -1,0 +1,110 @@
+"""Resizing, patches, box suppression, and the ops that move blocks between space, depth and batch."""
+
+from __future__ import annotations
+
+from converter.building import indexing
+from converter.building.builder import Builder, rank_of, static_ints
+from converter.building.failure import Refusal
+from converter.importers.graphdef.lowerings import windows
+from converter.importers.graphdef.lowerings.table import lowering
+from converter.importers.graphdef.nodes import TfNode
+from converter.ir import Value
+
+
+@lowering("ResizeBilinear")
+def _resize_bilinear(b: Builder, node: TfNode, x: Value, size: Value) -> Value:
+    options = {name: node[name] for name in ("align_corners", "half_pixel_centers")}
+    return b.op("RESIZE_BILINEAR", b.cast(x, "FLOAT32"), size, **options)
+
+
+@lowering("ResizeNearestNeighbor")
+def _resize_nearest(b: Builder, node: TfNode, x: Value, size: Value) -> Value:
+    if node["half_pixel_centers"] or size.data is None or x.dtype != "FLOAT32":
+        return indexing.resize_nearest(b, x, size, node["align_corners"], node["half_pixel_centers"])
+    return b.op("RESIZE_NEAREST_NEIGHBOR", x, size, align_corners=node["align_corners"])
+
+
+@lowering("SpaceToDepth", "DepthToSpace")
+def _depth_blocks(b: Builder, node: TfNode, x: Value) -> Value:
+    op = "SPACE_TO_DEPTH" if node.op == "SpaceToDepth" else "DEPTH_TO_SPACE"
+    return windows.to_node_format(
+        b, node, b.op(op, windows.to_channels_last(b, node, x), block_size=node["block_size"])
+    )
+
+
+@lowering("SpaceToBatch", "BatchToSpace")
+def _square_batch_blocks(b: Builder, node: TfNode, x: Value, amounts: Value) -> Value:
+    return _batch_blocks(b, node, x, b.int32([node["block_size"]] * 2), amounts)
+
+
+@lowering("SpaceToBatchND", "BatchToSpaceND")
+def _batch_blocks(b: Builder, node: TfNode, x: Value, block: Value, amounts: Value) -> Value:
+    op = "SPACE_TO_BATCH_ND" if node.op.startswith("Space") else "BATCH_TO_SPACE_ND"
+    sizes, amounts = static_ints(block, "block shape"), b.int32(amounts)
+    if len(sizes) == 2 and rank_of(x) == 4:
+        return b.op(op, x, b.int32(sizes), amounts)
+    # The kernels take two blocked axes of a rank-4 tensor, so block one axis at a time, the last one outermost.
+    order = range(len(sizes), 0, -1) if op == "SPACE_TO_BATCH_ND" else range(1, len(sizes) + 1)
+    for axis in order:
+        batch, *dims = b.dims(x)
+        image = b.reshape(x, [batch, b.product(dims[: axis - 1]), dims[axis - 1], b.product(dims[axis:])])
+        pair = b.concat([b.int32([[0, 0]]), indexing.slice_axis(b, amounts, 0, axis - 1, axis)], 0)
+        image = b.op(op, image, b.int32([1, sizes[axis - 1]]), pair)
+        x = b.reshape(image, [b.dim(image, 0), *dims[: axis - 1], b.dim(image, 2), *dims[axis:]])
+    return x
+
+
+@lowering("ExtractImagePatches")
+def _patches(b: Builder, node: TfNode, x: Value) -> Value:
+    window, strides, rates = (windows.spatial(node, node[name], name) for name in ("ksizes", "strides", "rates"))
+    patches = windows.Patches.of(b, x, window, strides, rates, node["padding"])
+    depth = b.mul(b.dim(x, 3), window[0] * window[1])
+    return b.reshape(
+        b.select(patches.is_inside, patches.values, 0), [b.dim(x, 0), patches.rows, patches.columns, depth]
+    )
+
+
+@lowering("CropAndResize")
+def _crop_and_resize(b: Builder, node: TfNode, image: Value, boxes: Value, owners: Value, size: Value) -> Value:
+    batch, height, width, channels = b.dims(image)
+    pixels = b.reshape(b.cast(image, "FLOAT32"), [b.product([batch, height, width]), channels])
+    places, inside = [], []
+    for axis, (extent, count) in enumerate(zip((height, width), static_ints(size, "crop size"), strict=True)):
+        last = b.cast(b.sub(extent, 1), "FLOAT32")
+        start, stop = (indexing.slice_axis(b, boxes, 1, at, at + 1) for at in (axis, axis + 2))
+        if count == 1:
+            place = b.mul(b.mul(b.add(start, stop), 0.5), last)
+        else:
+            step = b.div(b.mul(b.sub(stop, start), last), count - 1)
+            place = b.add(b.mul(start, last), b.mul(b.cast(b.arange(count), "FLOAT32"), step))
+        place = b.expand_dims(place, 2 - axis)
+        places.append(b.clip(place, 0, last))
+        inside.append(b.equal(places[-1], place))
+    first_rows = b.expand_dims(b.mul(owners, height), 1, 2)
+
+    def at(row: Value, column: Value) -> Value:
+        return b.gather(pixels, b.add(b.mul(b.add(first_rows, b.int32(row)), width), b.int32(column)))
+
+    def blend(low: Value, high: Value, place: Value) -> Value:
+        return b.add(low, b.mul(b.sub(high, low), b.expand_dims(b.sub(place, b.op("FLOOR", place)), 3)))
+
+    y, x = places
+    if node["method"] == "nearest":
+        crops = at(b.add(y, 0.5), b.add(x, 0.5))
+    else:
+        top, bottom = (blend(at(row, x), at(row, b.op("CEIL", x)), x) for row in (y, b.op("CEIL", y)))
+        crops = blend(top, bottom, y)
+    return b.select(b.expand_dims(b.binary("LOGICAL_AND", *inside), 3), crops, node["extrapolation_value"])
+
+
+@lowering("NonMaxSuppression", *(f"NonMaxSuppressionV{version}" for version in range(2, 6)))
+def _suppress(b: Builder, node: TfNode, boxes: Value, scores: Value, most: Value, *limits: Value) -> list[Value]:
+    overlap = limits[0] if limits else b.scalar(node["iou_threshold"], scores.dtype)
+    limits = (overlap, *(limits[1:] or [b.scalar(float("-inf"), scores.dtype)]))
+    if scores.dtype != "FLOAT32":
+        raise Refusal(f"suppression has no kernel for {scores.dtype.lower()}", code="dtype")
+    op = "NON_MAX_SUPPRESSION_V5" if len(limits) == 3 else "NON_MAX_SUPPRESSION_V4"
+    *selected, count = b.ops(op, [boxes, scores, most, *limits], {})
+    if not node.get("pad_to_max_output_size", False):
+        selected = [b.gather(padded, b.arange(count)) for padded in selected]
+    return [*selected, count]

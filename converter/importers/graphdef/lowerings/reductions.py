@@ -1,0 +1,73 @@
+"""Reductions, running sums, and the ops that rank elements."""
+
+from __future__ import annotations
+
+from converter.building.builder import Builder, rank_of
+from converter.importers.graphdef.lowerings.arithmetic import is_float
+from converter.importers.graphdef.lowerings.table import lowering
+from converter.importers.graphdef.nodes import TfNode
+from converter.ir import Value
+from converter.ops.dims import ints
+
+_SAME = {
+    "Sum": "SUM", "Prod": "REDUCE_PROD", "Max": "REDUCE_MAX", "Min": "REDUCE_MIN", "Any": "REDUCE_ANY",
+    "All": "REDUCE_ALL",
+}  # fmt: skip
+
+
+@lowering(*_SAME)
+def _reduce(b: Builder, node: TfNode, x: Value, axes: Value) -> Value:
+    return b.reduce(_SAME[node.op], x, axes, node["keep_dims"])
+
+
+@lowering("Mean")
+def _mean(b: Builder, node: TfNode, x: Value, axes: Value) -> Value:
+    known = ints(axes)
+    if is_float(x) or known is None or x.dtype == "INT64":
+        return b.reduce("MEAN", x, axes, node["keep_dims"])
+    count = b.product([b.dim(x, axis) for axis in {axis % max(rank_of(x), 1) for axis in known} if x.shape])
+    return b.cast(b.div(b.reduce("SUM", b.int32(x), axes, node["keep_dims"]), count), x.dtype)
+
+
+@lowering("EuclideanNorm")
+def _norm(b: Builder, node: TfNode, x: Value, axes: Value) -> Value:
+    return b.op("SQRT", b.reduce("SUM", b.mul(x, x), axes, node["keep_dims"]))
+
+
+@lowering("L2Loss")
+def _l2_loss(b: Builder, _node: TfNode, x: Value) -> Value:
+    return b.mul(b.reduce("SUM", b.mul(x, x), range(rank_of(x))), 0.5)
+
+
+@lowering("ArgMax", "ArgMin")
+def _arg(b: Builder, node: TfNode, x: Value, axis: Value) -> Value:
+    dtype = node["output_type"]
+    computed = dtype if dtype == "INT64" else "INT32"
+    return b.cast(b.op("ARG_MAX" if node.op == "ArgMax" else "ARG_MIN", x, b.int32(axis), output_type=computed), dtype)
+
+
+@lowering("Cumsum")
+def _cumsum(b: Builder, node: TfNode, x: Value, axis: Value) -> Value:
+    return b.op("CUMSUM", x, b.int32(axis), exclusive=node["exclusive"], reverse=node["reverse"])
+
+
+@lowering("TopK", "TopKV2")
+def _top_k(b: Builder, node: TfNode, x: Value, k: Value | None = None) -> list[Value]:
+    """Unsorted results may come in any order, so sorted ones serve."""
+    values, indices = b.ops("TOPK_V2", [x, b.int32(k or node["k"])], {}, [(x.dtype, None), ("INT32", None)])
+    return [values, b.cast(indices, node.get("index_type", "INT32"))]
+
+
+@lowering("InTopK", "InTopKV2")
+def _in_top_k(b: Builder, node: TfNode, scores: Value, targets: Value, k: Value | None = None) -> Value:
+    is_target = b.equal(b.expand_dims(b.int32(targets), 1), b.arange(b.dim(scores, 1)))
+    own = b.reduce("SUM", b.select(is_target, scores, 0), [1], True)
+    better = b.reduce("SUM", b.int32(b.less(own, scores)), [1])
+    is_finite = b.reduce("REDUCE_ALL", b.less(b.op("ABS", scores), float("inf")), [1])
+    is_valid = b.binary("LOGICAL_AND", is_finite, b.reduce("REDUCE_ANY", is_target, [1]))
+    return b.binary("LOGICAL_AND", is_valid, b.less(better, b.int32(k or node["k"])))
+
+
+@lowering("Unique")
+def _unique(b: Builder, node: TfNode, x: Value) -> list[Value]:
+    return b.ops("UNIQUE", [x], {"idx_out_type": node["out_idx"]})

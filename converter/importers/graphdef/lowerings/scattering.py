@@ -1,0 +1,99 @@
+"""Ops that place or combine elements by index."""
+
+from __future__ import annotations
+
+from converter.building import indexing, lists
+from converter.building.builder import Builder, Size, rank_of, static_dim
+from converter.importers.graphdef.lowerings.table import lowering
+from converter.importers.graphdef.nodes import TfNode
+from converter.ir import Value
+
+_COMBINERS = ("Sum", "Prod", "Max", "Min")
+
+
+@lowering("ScatterNd")
+def _scatter_nd(b: Builder, _node: TfNode, indices: Value, updates: Value, shape: Value) -> Value:
+    if rank_of(indices) == 1:
+        # A vector is one index if the updates are one slice, and otherwise a row of indices into the first axis.
+        is_one = rank_of(updates) == static_dim(shape, 0) - static_dim(indices, 0) and static_dim(indices, 0) != 1
+        indices = b.expand_dims(indices, 0 if is_one else 1)
+        updates = b.expand_dims(updates, 0) if is_one or rank_of(updates) < static_dim(shape, 0) else updates
+    return b.op("SCATTER_ND", b.int32(indices), updates, b.int32(shape))
+
+
+@lowering("TensorScatterAdd", "TensorScatterSub")
+def _scatter_add(b: Builder, node: TfNode, x: Value, indices: Value, updates: Value) -> Value:
+    return (b.add if node.op == "TensorScatterAdd" else b.sub)(x, _scatter_nd(b, node, indices, updates, b.shape(x)))
+
+
+@lowering("SparseTensorDenseAdd")
+def _sparse_add(b: Builder, node: TfNode, indices: Value, values: Value, _shape: Value, x: Value) -> Value:
+    return b.add(x, _scatter_nd(b, node, indices, values, b.shape(x)))
+
+
+def _as_rows(b: Builder, x: Value, leading: int) -> Value:
+    sizes = b.dims(x)
+    return b.reshape(x, [b.product(sizes[:leading]), *sizes[leading:]])
+
+
+@lowering("TensorScatterUpdate")
+def _scatter_update(b: Builder, node: TfNode, x: Value, indices: Value, updates: Value) -> Value:
+    rows = lists.from_tensor(node.name, _as_rows(b, x, static_dim(indices, -1)), None)
+    places = b.reshape(indexing.flat_indices(b, b.dims(x), indices), [-1])
+    updated = lists.scatter(b, rows, places, _as_rows(b, updates, rank_of(indices) - 1))
+    return b.reshape(lists.stack(b, updated), b.dims(x))
+
+
+@lowering("DynamicStitch", "ParallelDynamicStitch")
+def _stitch(b: Builder, node: TfNode, *inputs: Value) -> Value:
+    indices, data = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
+    places = b.concat([b.reshape(part, [-1]) for part in indices], 0)
+    rows = b.concat([_as_rows(b, part, rank_of(index)) for index, part in zip(indices, data, strict=True)], 0)
+    return lists.stack(
+        b, lists.scatter(b, lists.TensorList(node.name, rows.dtype, None, b.int32(0)), places, rows, grow=True)
+    )
+
+
+@lowering("InvertPermutation")
+def _invert_permutation(b: Builder, _node: TfNode, order: Value) -> Value:
+    count = b.dim(order, 0)
+    return b.cast(b.op("SCATTER_ND", b.expand_dims(b.int32(order), 1), b.arange(count), b.vector([count])), order.dtype)
+
+
+@lowering("SparseToDense")
+def _sparse_to_dense(b: Builder, node: TfNode, indices: Value, shape: Value, values: Value, default: Value) -> Value:
+    return b.op(
+        "SPARSE_TO_DENSE", b.int32(indices), b.int32(shape), values, default, validate_indices=node["validate_indices"]
+    )
+
+
+def _segments(b: Builder, combiner: str, rows: Value, ids: Value, count: Size) -> Value:
+    """Rows with a negative id are dropped."""
+    if combiner != "Sum":
+        return b.op(f"UNSORTED_SEGMENT_{combiner.upper()}", rows, ids, b.int32(count))
+    # luci has no UNSORTED_SEGMENT_SUM, and SEGMENT_SUM refuses ids that skip a number.
+    places = b.expand_dims(b.select(b.less(ids, 0), b.int32(count), ids), 1)
+    sums = b.op("SCATTER_ND", places, rows, b.vector([b.add(count, 1), *b.dims(rows)[1:]]))
+    return b.gather(sums, b.arange(count))
+
+
+@lowering(*(f"UnsortedSegment{combiner}" for combiner in _COMBINERS))
+def _unsorted_segment(b: Builder, node: TfNode, x: Value, ids: Value, count: Value) -> Value:
+    combiner = node.op.removeprefix("UnsortedSegment")
+    return _segments(b, combiner, _as_rows(b, x, rank_of(ids)), b.reshape(b.int32(ids), [-1]), b.int32(count))
+
+
+@lowering(*(f"Segment{combiner}{version}" for combiner in _COMBINERS for version in ("", "V2")), "SegmentMean")
+def _segment(b: Builder, node: TfNode, x: Value, ids: Value, count: Value | None = None) -> Value:
+    combiner, ids = node.op.removeprefix("Segment").removesuffix("V2"), b.int32(ids)
+    total = b.int32(count) if count else b.add(b.reduce("REDUCE_MAX", b.concat([ids, b.int32([-1])], 0), [0]), 1)
+    result = _segments(b, "Sum" if combiner == "Mean" else combiner, x, ids, total)
+    if count or combiner in ("Sum", "Prod"):
+        return result
+    # An empty segment is 0.
+    sizes = b.expand_dims(_segments(b, "Sum", b.fill(b.shape(ids), 1), ids, total), *range(1, rank_of(x)))
+    return (
+        b.div(result, b.cast(b.maximum(sizes, 1), x.dtype))
+        if combiner == "Mean"
+        else b.select(b.less(0, sizes), result, 0)
+    )

@@ -1,0 +1,200 @@
+"""A GraphDef's nodes, and those of its functions, linked by object."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from converter.building.failure import Refusal
+from converter.errors import ConverterError, InvalidModelError, suggestion
+from converter.formats.graphdef import Parsed
+from converter.importers.graphdef.attributes import Decoder
+from converter.importers.graphdef.registry import Argument, definition
+from converter.ir import Value
+
+ARGUMENT = "_Arg"
+_TYPE_ATTRIBUTES = ("out_type", "output_type", "out_idx", "index_type", "dtype", "Tidx", "shape_type")
+
+
+def malformed(message: str, remedy: str = "") -> ConverterError:
+    return InvalidModelError.of("malformed-graph", message, remedy)
+
+
+class TfNode:
+    """`node["strides"]` is an attribute's value, or TensorFlow's default for it."""
+
+    __slots__ = ("_attributes", "_proto", "constant", "controls", "graph", "inputs", "name", "op")
+
+    def __init__(self, graph: TfGraph, name: str, op: str, proto: Any = None) -> None:
+        self.graph, self.name, self._proto = graph, name, proto
+        # The Ref variants differ only in passing a variable by reference.
+        self.op = op[3:] if op in _REFERENCE_OPS else op
+        self.inputs: list[Tensor] = []
+        self.controls: list[TfNode] = []
+        self._attributes: dict[str, Any] | None = None
+        # A Const is decoded once, however often its loop or function is built.
+        self.constant: Value | None = None
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The AttrValue messages that the file gives, with a function's placeholders filled in."""
+        if self._attributes is None:
+            bound = self.graph.bindings
+            given = {entry.key: entry.value for entry in self._proto.attr} if self._proto else {}
+            self._attributes = (
+                {key: bound.get(value.placeholder, value) for key, value in given.items()} if bound else given
+            )
+        return self._attributes
+
+    def get(self, name: str, default: Any = None) -> Any:
+        value = self.attributes.get(name)
+        return default if value is None else self.graph.library.decoder.attribute(value)
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self.attributes:
+            return self.get(name)
+        known = definition(self.op)
+        default = known.defaults.get(name) if known else None
+        if default is None:
+            raise Refusal(f"it has no attribute {name!r}", code="malformed-node")
+        if isinstance(default, dict):
+            return None if default["shape"] is None else tuple(default["shape"])
+        is_type = type(default) is int and (name in _TYPE_ATTRIBUTES or name.startswith("T"))
+        return self.graph.library.decoder.dtype(default) if is_type else default
+
+    def output_groups(self) -> list[tuple[str, list[str]]] | None:
+        """The name of each of the op's results and the types of the tensors in it. None for an unknown op."""
+        library = self.graph.library
+        if self.op in library.functions:
+            arguments = library.results_of(self.op)
+        elif known := definition(self.op):
+            arguments = known.outputs
+        else:
+            return None
+        return [(argument.name, self._types(argument)) for argument in arguments]
+
+    def _types(self, argument: Argument) -> list[str]:
+        if argument.count and argument.count == argument.type:
+            return list(self.get(argument.count, []))
+        count = self.get(argument.count, 1) if argument.count else 1
+        if isinstance(argument.type, int):
+            dtype = self.graph.library.decoder.dtype(argument.type)
+        else:
+            try:
+                dtype = self[argument.type]
+            except Refusal:
+                dtype = "INVALID"
+        return [str(dtype)] * min(count if isinstance(count, int) else 0, 1 << 16)
+
+    def output_types(self) -> list[str] | None:
+        groups = self.output_groups()
+        return None if groups is None else [dtype for _, dtypes in groups for dtype in dtypes]
+
+    def __repr__(self) -> str:
+        return f"{self.op} {self.name!r}"
+
+
+_REFERENCE_OPS = {f"Ref{op}" for op in ("Enter", "Exit", "Identity", "Merge", "NextIteration", "Switch")}
+
+Tensor = tuple[TfNode, int]
+
+
+def tensor_name(tensor: Tensor) -> str:
+    return f"{tensor[0].name}:{tensor[1]}" if tensor[1] else tensor[0].name
+
+
+class TfGraph:
+    """The main graph, or a function's body."""
+
+    def __init__(
+        self,
+        library: Library,
+        protos: Iterable[Any],
+        arguments: Iterable[str] = (),
+        bindings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.library, self.bindings = library, bindings or {}
+        self.arguments = {name: TfNode(self, name, ARGUMENT) for name in arguments}
+        self.results: list[Tensor] = []
+        self.nodes: dict[str, TfNode] = {}
+        wiring = []
+        for proto in protos:
+            node = TfNode(self, proto.name, proto.op, proto)
+            if self.nodes.setdefault(node.name, node) is not node:
+                raise malformed(f"two nodes are named {node.name!r}")
+            wiring.append((node, proto.input))
+        for node, names in wiring:
+            for name in names:
+                if name[:1] != "^":
+                    node.inputs.append(self.find(name) or self._missing(name))
+                # A control edge from a node that was pruned away orders nothing.
+                elif source := self.nodes.get(name[1:]) or self.arguments.get(name[1:]):
+                    node.controls.append(source)
+
+    def find(self, name: str) -> Tensor | None:
+        """The tensor `node`, `node:1`, or in a function `argument` or `node:result:1`."""
+        if node := self.arguments.get(name) or self.nodes.get(name):
+            return node, 0
+        base, *port = name.split(":")
+        node = self.nodes.get(base) or self.arguments.get(base)
+        if node is None or len(port) > 2:
+            return None
+        index = int(port.pop()) if port[-1].isascii() and port[-1].isdigit() and len(port[-1]) < 10 else 0
+        if not port:
+            return node, index
+        for group, dtypes in node.output_groups() or [(port[0], [])]:
+            if group == port[0] and len(port) == 1:
+                return node, index
+            index += len(dtypes)
+        return None
+
+    def _missing(self, name: str) -> Tensor:
+        """Only an error if an output turns out to need it."""
+        return TfNode(self, name, MISSING), 0
+
+    def suggest(self, name: str) -> str:
+        return suggestion(name.partition(":")[0], self.nodes)
+
+
+MISSING = "_Missing"
+
+
+class Library:
+    """A GraphDef's functions, and how its attributes are to be read."""
+
+    def __init__(self, parsed: Parsed, float32: bool = False) -> None:
+        graph_def = parsed.message
+        self.decoder = Decoder(parsed.lifted, float32)
+        self.producer: int = graph_def.versions.producer or graph_def.version
+        self.functions = {function.signature.name: function for function in graph_def.library.function}
+        self._bodies: dict[tuple[Any, ...], TfGraph] = {}
+        if not graph_def.node:
+            raise malformed("the graph has no nodes")
+        self.main = TfGraph(self, graph_def.node)
+
+    def results_of(self, name: str) -> list[Argument]:
+        return [
+            Argument(
+                result.name,
+                result.type_attr or result.type_list_attr or result.type,
+                result.number_attr or result.type_list_attr,
+            )
+            for result in self.functions[name].signature.output_arg
+        ]
+
+    def body(self, name: str, attributes: Mapping[str, Any]) -> TfGraph:
+        function = self.functions.get(name)
+        if function is None:
+            raise Refusal(f"the graph's library has no function {name!r}", code="malformed-node")
+        signature = function.signature
+        bindings = {entry.name: attributes.get(entry.name, entry.default_value) for entry in signature.attr}
+        key = (name, *(value.SerializeToString() for value in bindings.values()))
+        if key not in self._bodies:
+            if any(item.number_attr or item.type_list_attr for item in (*signature.input_arg, *signature.output_arg)):
+                raise Refusal(f"function {name!r} takes or returns a list of tensors as one argument")
+            body = TfGraph(self, function.node_def, [argument.name for argument in signature.input_arg], bindings)
+            returned = {entry.key: entry.value for entry in function.ret}
+            names = [returned.get(result.name, f"result {result.name}") for result in signature.output_arg]
+            body.results = [body.find(name) or body._missing(name) for name in names]
+            self._bodies[key] = body
+        return self._bodies[key]

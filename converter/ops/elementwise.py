@@ -1,0 +1,148 @@
+"""Ops that work on each position alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from converter.ir import Value
+from converter.ir.types import NUMPY_NAMES
+from converter.ops.dims import Array, broadcast, same_dtype, same_shape
+from converter.ops.record import ALL, FLOAT, FLOAT_INT32, NUMBERS, Options, ResultType, ShapeError, op
+
+
+def _truncating_divide(x: Array, y: Array) -> Any:
+    return x / y if x.dtype.kind in "fc" else (x - np.fmod(x, y)) // y
+
+
+def _floor_divide(x: Array, y: Array) -> Any:
+    # NumPy's float version corrects for rounding, which TensorFlow's does not.
+    return np.floor(x / y) if x.dtype.kind == "f" else x // y
+
+
+_UNARY: dict[str, tuple[Callable[[Array], Any] | None, tuple[str, ...] | None]] = {
+    "ABS": (np.abs, FLOAT_INT32),
+    "NEG": (np.negative, NUMBERS),
+    "SIGN": (np.sign, FLOAT_INT32),
+    "CEIL": (np.ceil, FLOAT),
+    "FLOOR": (np.floor, FLOAT),
+    "ROUND": (np.rint, FLOAT),
+    "SIN": (np.sin, FLOAT),
+    "COS": (np.cos, FLOAT),
+    "EXP": (np.exp, FLOAT),
+    "LOG": (np.log, FLOAT),
+    "SQRT": (np.sqrt, FLOAT),
+    "RSQRT": (lambda x: 1 / np.sqrt(x), FLOAT),
+    "SQUARE": (np.square, FLOAT),
+    "TANH": (np.tanh, FLOAT),
+    "LOGISTIC": (lambda x: 1 / (1 + np.exp(-x)), FLOAT),
+    "RELU": (lambda x: np.maximum(x, 0), FLOAT),
+    "RELU6": (lambda x: np.clip(x, 0, 6), FLOAT),
+    "RELU_N1_TO_1": (lambda x: np.clip(x, -1, 1), FLOAT),
+    "RELU_0_TO_1": (lambda x: np.clip(x, 0, 1), FLOAT),
+    "ELU": (lambda x: np.where(x > 0, x, np.expm1(x)), FLOAT),
+    "LOGICAL_NOT": (np.logical_not, ("BOOL",)),
+    "ZEROS_LIKE": (np.zeros_like, NUMBERS),
+    **dict.fromkeys(("LEAKY_RELU", "GELU", "HARD_SWISH", "FAKE_QUANT"), (None, FLOAT)),
+    # Not circle ops: passes turn them into GELU, or into arithmetic.
+    "ERF": (np.vectorize(math.erf, [float]), FLOAT),
+    "ERFC": (np.vectorize(math.erfc, [float]), FLOAT),
+}
+_BINARY: dict[str, tuple[Callable[[Array, Array], Any] | None, tuple[str, ...] | None]] = {
+    "ADD": (np.add, NUMBERS),
+    "SUB": (np.subtract, NUMBERS),
+    "MUL": (np.multiply, NUMBERS),
+    "DIV": (_truncating_divide, FLOAT_INT32),
+    "FLOOR_DIV": (_floor_divide, FLOAT_INT32),
+    "FLOOR_MOD": (np.mod, NUMBERS),
+    "POW": (np.power, FLOAT_INT32),
+    "MAXIMUM": (np.maximum, NUMBERS),
+    "MINIMUM": (np.minimum, NUMBERS),
+    "SQUARED_DIFFERENCE": (lambda x, y: np.square(x - y), FLOAT_INT32),
+    "ATAN2": (np.arctan2, ("FLOAT32", "FLOAT64")),
+    "LOGICAL_AND": (np.logical_and, ("BOOL",)),
+    "LOGICAL_OR": (np.logical_or, ("BOOL",)),
+    "BITWISE_XOR": (np.bitwise_xor, ("INT8", "UINT8", "INT16", "UINT16", "INT32", "UINT32")),
+    "RIGHT_SHIFT": (None, ("INT8", "UINT8", "INT16", "UINT16", "INT32", "UINT32")),
+    "PRELU": (None, FLOAT),
+}
+_COMPARISONS: dict[str, Callable[[Array, Array], Any]] = {
+    "EQUAL": np.equal,
+    "NOT_EQUAL": np.not_equal,
+    "LESS": np.less,
+    "LESS_EQUAL": np.less_equal,
+    "GREATER": np.greater,
+    "GREATER_EQUAL": np.greater_equal,
+}
+
+
+def _evaluator(function: Callable[..., Any] | None) -> Callable[..., Any] | None:
+    return None if function is None else lambda _options, *arrays: function(*arrays)
+
+
+def same_as_input(_options: Options, x: Value) -> ResultType:
+    return x.dtype, x.shape
+
+
+def _binary(_options: Options, x: Value, y: Value) -> ResultType:
+    return same_dtype(x, y), broadcast(x.shape, y.shape)
+
+
+def _comparison(options: Options, x: Value, y: Value) -> ResultType:
+    return "BOOL", _binary(options, x, y)[1]
+
+
+for _name, (_unary, _dtypes) in _UNARY.items():
+    op(_name, _evaluator(_unary), dtypes=_dtypes, kind="elementwise")(same_as_input)
+for _name, (_function, _dtypes) in _BINARY.items():
+    op(_name, _evaluator(_function), dtypes=_dtypes, data=ALL, kind="elementwise")(_binary)
+for _name, _function in _COMPARISONS.items():
+    _dtypes = (*NUMBERS, "BOOL", "STRING") if _name in ("EQUAL", "NOT_EQUAL") else NUMBERS
+    op(_name, _evaluator(_function), dtypes=_dtypes, data=ALL, kind="elementwise")(_comparison)
+
+
+@op("ADD_N", lambda _options, *arrays: reduce(np.add, arrays), dtypes=FLOAT_INT32, data=ALL)
+def _add_n(_options: Options, first: Value, *others: Value) -> ResultType:
+    return same_dtype(first, *others), reduce(same_shape, (other.shape for other in others), first.shape)
+
+
+@op("CAST", lambda options, x: x.astype(NUMPY_NAMES[options["out_data_type"]]), kind="elementwise")
+def _cast(options: Options, x: Value) -> ResultType:
+    # Old files leave the options empty, and the tensors' own types decide.
+    dtype = options.get("out_data_type")
+    return None if dtype == options.get("in_data_type") else dtype, x.shape
+
+
+@op("QUANTIZE")
+@op("DEQUANTIZE")
+@op("DENSIFY")
+def _converted(_options: Options, x: Value) -> ResultType:
+    return None, x.shape
+
+
+@op("REAL")
+@op("IMAG")
+@op("COMPLEX_ABS")
+def _of_complex(_options: Options, x: Value) -> ResultType:
+    return "FLOAT64" if x.dtype == "COMPLEX128" else "FLOAT32", x.shape
+
+
+def _require_bool(condition: Value) -> None:
+    if condition.dtype != "BOOL":
+        raise ShapeError(f"the condition is {condition.dtype.lower()}, not bool")
+
+
+@op("SELECT_V2", _evaluator(np.where), dtypes=(*NUMBERS, "BOOL"), data=slice(1, 3), kind="elementwise")
+def _select_v2(_options: Options, condition: Value, x: Value, y: Value) -> ResultType:
+    _require_bool(condition)
+    return same_dtype(x, y), broadcast(condition.shape, broadcast(x.shape, y.shape))
+
+
+@op("SELECT")
+def _select(_options: Options, condition: Value, x: Value, y: Value) -> ResultType:
+    _require_bool(condition)
+    return same_dtype(x, y), broadcast(x.shape, y.shape)

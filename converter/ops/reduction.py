@@ -1,0 +1,112 @@
+"""Ops that combine the elements along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from converter.ir import Value
+from converter.ops.dims import Array, as_shape, elements, ints, one_int, positive_axis, replace, unknown_like
+from converter.ops.record import FLOAT, FLOAT_INT32, NUMBERS, Options, ResultType, ShapeError, op
+
+
+def _mean(x: Array, axis: tuple[int, ...], keepdims: bool) -> Any:
+    if x.dtype.kind == "f":
+        return np.mean(x, axis, keepdims=keepdims)
+    total = np.sum(x, axis, keepdims=keepdims)
+    return np.sign(total) * (np.abs(total) // max(x.size // max(np.size(total), 1), 1))
+
+
+def _reducer(function: Callable[..., Any]) -> Callable[..., Any]:
+    def evaluate(options: Options, x: Array, axes: Array) -> Any:
+        distinct = tuple({int(axis) % x.ndim for axis in axes.flat}) if x.ndim else ()
+        return function(x, axis=distinct, keepdims=options.get("keep_dims", False))
+
+    return evaluate
+
+
+@op("SUM", _reducer(np.sum), dtypes=NUMBERS)
+@op("MEAN", _reducer(_mean), dtypes=NUMBERS)
+@op("REDUCE_PROD", _reducer(np.prod), dtypes=NUMBERS)
+@op("REDUCE_MAX", _reducer(np.max), dtypes=NUMBERS)
+@op("REDUCE_MIN", _reducer(np.min), dtypes=NUMBERS)
+@op("REDUCE_ANY", _reducer(np.any), dtypes=("BOOL",))
+@op("REDUCE_ALL", _reducer(np.all), dtypes=("BOOL",))
+def _reduce(options: Options, x: Value, axes: Value) -> ResultType:
+    known, keep = ints(axes), options.get("keep_dims")
+    if not x.shape:
+        return x.dtype, x.shape
+    if known is None:
+        if keep:
+            return x.dtype, unknown_like(x.shape)
+        # Several axes might repeat, but one cannot.
+        return x.dtype, unknown_like(x.shape[1:]) if len(elements(axes) or ()) == 1 else None
+    gone = {positive_axis(axis, len(x.shape)) for axis in known}
+    return x.dtype, tuple(1 if axis in gone else dim for axis, dim in enumerate(x.shape) if keep or axis not in gone)
+
+
+@op("ARG_MAX", lambda _options, x, axis: np.argmax(x, axis.item()), dtypes=FLOAT_INT32)
+@op("ARG_MIN", lambda _options, x, axis: np.argmin(x, axis.item()), dtypes=FLOAT_INT32)
+def _arg(options: Options, x: Value, axis: Value) -> ResultType:
+    known, dtype = one_int(axis), options.get("output_type")
+    dtype = dtype if dtype in ("INT32", "INT64") else None
+    if x.shape is None or known is None:
+        return dtype, None if x.shape is None else unknown_like(x.shape[1:])
+    return dtype, replace(x.shape, positive_axis(known, len(x.shape)))
+
+
+def _cumsum(options: Options, x: Array, axis: Array) -> Any:
+    rows = np.moveaxis(x, axis.item(), 0)[:: -1 if options.get("reverse") else 1]
+    if options.get("exclusive"):
+        rows = np.concatenate([np.zeros_like(rows[:1]), rows[:-1]])
+    return np.moveaxis(np.cumsum(rows, 0)[:: -1 if options.get("reverse") else 1], 0, axis.item())
+
+
+@op("CUMSUM", _cumsum, dtypes=NUMBERS)
+def _along_axis(_options: Options, x: Value, axis: Value) -> ResultType:
+    if x.shape is not None and (known := one_int(axis)) is not None:
+        positive_axis(known, len(x.shape))
+    return x.dtype, x.shape
+
+
+@op("TOPK_V2", dtypes=NUMBERS)
+def _top_k(_options: Options, x: Value, k: Value) -> list[ResultType]:
+    (count,) = as_shape(k) or (-1,)
+    if x.shape is not None and (not x.shape or 0 <= x.shape[-1] < count):
+        raise ShapeError(f"the last dim has fewer than {count} elements")
+    shape = None if x.shape is None else (*x.shape[:-1], count)
+    return [(x.dtype, shape), (None, shape)]
+
+
+@op("SEGMENT_SUM", dtypes=FLOAT_INT32)
+def _segment_sum(_options: Options, x: Value, segments: Value) -> ResultType:
+    known = ints(segments)
+    return x.dtype, x.shape and replace(x.shape, 0, -1 if known is None else max(known, default=-1) + 1)
+
+
+@op("UNSORTED_SEGMENT_SUM", dtypes=FLOAT_INT32)
+@op("UNSORTED_SEGMENT_PROD", dtypes=FLOAT_INT32)
+@op("UNSORTED_SEGMENT_MAX", dtypes=FLOAT_INT32)
+@op("UNSORTED_SEGMENT_MIN", dtypes=FLOAT_INT32)
+def _unsorted_segment(_options: Options, x: Value, segments: Value, count: Value) -> ResultType:
+    if x.shape is None or segments.shape is None:
+        return x.dtype, None
+    return x.dtype, (*(as_shape(count) or (-1,)), *x.shape[len(segments.shape) :])
+
+
+@op("UNIQUE", dtypes=NUMBERS)
+def _unique(options: Options, x: Value) -> list[ResultType]:
+    return [(x.dtype, (-1,)), (options.get("idx_out_type"), x.shape)]
+
+
+@op("NON_MAX_SUPPRESSION_V4", dtypes=FLOAT, data=slice(0, 2))
+def _suppress_v4(_options: Options, _boxes: Value, _scores: Value, most: Value, *_limits: Value) -> list[ResultType]:
+    return [("INT32", as_shape(most) or (-1,)), ("INT32", ())]
+
+
+@op("NON_MAX_SUPPRESSION_V5", dtypes=FLOAT, data=slice(0, 2))
+def _suppress_v5(options: Options, *operands: Value) -> list[ResultType]:
+    indices, count = _suppress_v4(options, *operands)
+    return [indices, ("FLOAT32", indices[1]), count]

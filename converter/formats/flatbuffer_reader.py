@@ -9,6 +9,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable
 from functools import lru_cache
+from operator import add
 from typing import Any
 
 from converter.errors import InvalidModelError
@@ -25,6 +26,8 @@ _UNITS_PER_BYTE = 2
 _FREE_UNITS = 1_000_000
 _UNITS_PER_TABLE = 16
 _MAX_UNITS = 64_000_000
+# Padding makes a file large at no cost, so what is read more than once has a budget of its own.
+_MAX_REPEATED_UNITS = 4_000_000
 _MAX_LAYOUTS = 4_000
 
 _Decoder = Callable[["_Reader", int], Record]
@@ -62,13 +65,15 @@ class _Layouts(dict[tuple[str, int], _Decoder]):
 
 
 class _Reader:
-    __slots__ = ("budget", "end", "image", "layouts", "small_weights", "spans")
+    __slots__ = ("budget", "end", "image", "layouts", "repeats", "seen", "small_weights", "spans")
 
     def __init__(self, spans: Spans, schema: Schema) -> None:
         self.spans = spans
         self.image = table_image(spans.source, schema)
         self.end = len(self.image)
         self.budget = min(_UNITS_PER_BYTE * spans.source.size + _FREE_UNITS, _MAX_UNITS)
+        self.repeats = 0
+        self.seen: set[int] = set()
         self.layouts = _Layouts(self.image, schema)
         self.small_weights: dict[int, Constant] = {}
 
@@ -84,6 +89,9 @@ class _Reader:
             offsets = _SHORT_OFFSETS[count](image, position)
         else:
             offsets = struct.unpack_from(f"<{count}I", image, position + 4)
+            distinct = set(map(add, offsets, range(0, 4 * count, 4)))
+            self.repeats += _UNITS_PER_TABLE * (count - len(distinct))
+            self.spend(position, 0)
         for offset in offsets:
             position += 4
             start = position + offset
@@ -96,7 +104,10 @@ class _Reader:
         if end > self.spans.reach:
             self.spans.reach = end
         self.budget -= units
-        if self.budget < 0:
+        if end in self.seen:
+            self.repeats += units
+        self.seen.add(end)
+        if self.budget < 0 or self.repeats > _MAX_REPEATED_UNITS:
             message = "the file describes far more than any real model, or reaches its tables many times over"
             raise InvalidModelError.of("limit", message)
 

@@ -52,8 +52,9 @@ def _may_lack_data(node: Node, position: int, value: Value) -> bool:
 
 def _check_order(graph: Graph, label: str) -> Iterator[Finding]:
     defined: set[Value | None] = {None, *graph.inputs}
-    # Inputs that came too early or never. Each is reported once.
+    # Each value is reported once.
     seen_undefined: set[Value | None] = set()
+    seen_redefined: set[Value] = set()
     producers: dict[Value, int] | None = None
     for at, node in enumerate(graph.nodes):
         for value in node.inputs:
@@ -65,7 +66,9 @@ def _check_order(graph: Graph, label: str) -> Iterator[Finding]:
                 for code, message, severity in _undefined_inputs(node, undefined, producers):
                     yield Finding(code, message, severity, label, f"op {at} {node.label}")
         for position, value in enumerate(node.outputs):
-            if (value in defined or value.data) and not value.is_variable and not _is_stand_in(value):
+            has_value = value in defined or value.data is not None
+            if has_value and value not in seen_redefined and not value.is_variable and not _is_stand_in(value):
+                seen_redefined.add(value)
                 message = f"output {position}, {value!r}, already has a value"
                 yield Finding("redefined-value", message, "warning", label, f"op {at} {node.label}")
             defined.add(value)

@@ -118,11 +118,13 @@ class Shared:
         return self.offset
 
 
-def test_tables_reached_many_times_over():
+@pytest.mark.parametrize("padding", [0, 32 << 20])
+@pytest.mark.parametrize(("tensors", "subgraphs"), [(1000, 1000), (300_000, 1)])
+def test_tables_reached_many_times_over(tensors, subgraphs, padding):
     model = add_model()
-    model.subgraphs[0].tensors += [Shared(make(tflite.TensorT, name="again"))] * 3000
-    model.subgraphs = [Shared(model.subgraphs[0])] * 3000
-    assert failure(model).code == "limit"
+    model.subgraphs[0].tensors += [Shared(make(tflite.TensorT, name="again"))] * tensors
+    model.subgraphs = [Shared(model.subgraphs[0])] * subgraphs
+    assert failure(pack(model) + bytes(padding)).code == "limit"
 
 
 def test_buffers_that_share_their_bytes_are_written_once():

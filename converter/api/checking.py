@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from converter.api.guard import guarded
 from converter.errors import Finding
 from converter.ir import Module
@@ -15,6 +17,11 @@ def model_rules(module: Module) -> list[Finding]:
 
 
 @guarded
-def validate(module: Module) -> list[Finding]:
-    """Every error and warning about a model."""
-    return model_rules(module)
+def validate(module: Module, target: str | Iterable[str] | None = None) -> list[Finding]:
+    """Every error and warning about a model. Each `target`, luci or onert, adds what it would refuse or get wrong."""
+    from converter.validators.targets import check_target
+
+    findings = model_rules(module)
+    for name in [target] if isinstance(target, str) else target or ():
+        findings += check_target(module, name)
+    return list(dict.fromkeys(findings))

@@ -1,0 +1,143 @@
+"""`run`: a model's outputs on a real runtime."""
+
+from __future__ import annotations
+
+import io
+import os
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from converter.api.converting import convert
+from converter.api.guard import guarded
+from converter.api.loading import LoadOptions, ModelSource, load_opened, open_model
+from converter.api.saving import require_valid, write
+from converter.errors import Finding, OptionError, UnsupportedError
+from converter.formats.output import write_file
+from converter.formats.source import Source
+from converter.ir import Module
+from converter.runtimes.feeds import make_feed, numpy_type, place_inputs
+from converter.runtimes.jobs import Arrays, FileJob
+from converter.runtimes.ports import Entry, choose_entry, distinct_names, entry_points
+from converter.runtimes.process import execute, require
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from typing_extensions import Unpack
+
+FILE_FORMATS = ("circle", "tflite", "recipe")
+DEFAULT_TIMEOUT = 60.0
+_NATIVE_FORMATS = {"litert": "tflite", "onert": "circle"}
+_LONGEST_TIMEOUT = 100_000
+
+
+class Runnable(NamedTuple):
+    module: Module
+    format_name: str
+    # The file, if the module is still what it holds.
+    file: Source | None
+
+    @classmethod
+    def of(cls, file: Source, format_name: str, options: LoadOptions) -> Runnable:
+        module = load_opened(file, format_name, options)
+        require_valid(module, True)
+        return cls(module, format_name, file if options.get("input_shapes") is None else None)
+
+    def runtime_for(self, runtime: str) -> str:
+        """LiteRT's package has no Flex ops. TensorFlow's own interpreter may."""
+        nodes = (node for graph in self.module.all_graphs() for node in graph.nodes)
+        return (
+            "flex" if runtime == "litert" and any((node.custom_code or "")[:4] == "Flex" for node in nodes) else runtime
+        )
+
+    def execute(self, entry: Entry, runtime: str, feeds: Sequence[Arrays], seconds: float) -> list[Arrays | Finding]:
+        for port in entry.outputs:
+            numpy_type(port.value)
+        signature = None
+        if runtime == "litert" and entry.graph is not self.module.main:
+            signature = (entry.key, [port.name for port in entry.inputs], [port.name for port in entry.outputs])
+        with TemporaryDirectory() as folder:
+            path = self._file(entry, runtime, folder)
+            return execute(FileJob(self.runtime_for(runtime), path, signature), feeds, seconds)
+
+    def _file(self, entry: Entry, runtime: str, folder: str) -> str:
+        """The model's own file if the runtime reads it, else a copy with the same order of inputs and outputs."""
+        native, module, file = _NATIVE_FORMATS[runtime], self.module, self.file
+        path = os.path.join(folder, f"model.{native}")
+        if runtime == "onert" and entry.graph is not module.main:  # onert runs only the first subgraph.
+            others = [graph for graph in module.graphs if graph is not entry.graph]
+            module, file = replace(module, graphs=[entry.graph, *others], signatures=[]), None
+        if file and self.format_name == native:
+            # onert tells the format from the suffix.
+            if os.path.isfile(file.path) and (runtime == "litert" or file.path.endswith(".circle")):
+                return os.path.abspath(file.path)
+            write_file(path, [file.constant(0, file.size)])
+        elif runtime == "onert" and self.format_name != "circle":
+            convert(module, path, io_order="file")
+        else:
+            try:
+                write(module, path, native, "file")
+            except UnsupportedError as error:
+                remedy = "LiteRT runs only what a TFLite file can hold; try --runtime onert"
+                raise UnsupportedError(finding._replace(remedy=remedy) for finding in error.findings) from None
+        return path
+
+
+def check_settings(runtime: str, seed: int, timeout: float) -> None:
+    if runtime not in _NATIVE_FORMATS:
+        raise OptionError.of("option", f"the runtime must be {' or '.join(_NATIVE_FORMATS)}, not {runtime!r}")
+    if seed < 0:
+        raise OptionError.of("option", f"the seed must not be negative, and it is {seed}")
+    if not 0 < timeout <= _LONGEST_TIMEOUT:
+        raise OptionError.of("option", f"the timeout must be over 0 and at most {_LONGEST_TIMEOUT} seconds")
+    require(runtime)
+
+
+@guarded
+def run(
+    source: ModelSource,
+    feed: Mapping[str, Any] | None = None,
+    *,
+    runtime: str = "litert",
+    seed: int = 0,
+    timeout: float = DEFAULT_TIMEOUT,
+    **options: Unpack[LoadOptions],
+) -> dict[str, NDArray[Any]]:
+    """Run a model on LiteRT or onert, and return its outputs by name.
+
+    `feed` has arrays by input name; the other inputs get seeded values. A model that the runtime cannot read is
+    converted first.
+    """
+    check_settings(runtime, seed, timeout)
+    file, format_name = open_model(source)
+    key = options.pop("signature", None) if format_name in FILE_FORMATS else None
+    model = Runnable.of(file, format_name, options)
+    entry = choose_entry(entry_points(model.module), key)
+    arrays = make_feed(entry.inputs, place_inputs(entry.inputs, feed or {}), seed)
+    (outcome,) = model.execute(entry, runtime, [arrays], timeout)
+    if isinstance(outcome, Finding):
+        raise UnsupportedError([outcome])
+    return dict(zip(distinct_names(entry.outputs), outcome, strict=True))
+
+
+@guarded
+def save_arrays(arrays: Mapping[str, NDArray[Any]], path: str | os.PathLike[str]) -> None:
+    """Write what `run` returned as a .npz file, or a lone array as a .npy file, whole or not at all."""
+    name, content = os.fspath(path), io.BytesIO()
+    # Strings are stored as bytes, which load without a pickle.
+    plain = {key: array.astype("S") if array.dtype.kind == "O" else array for key, array in arrays.items()}
+    if not name.lower().endswith(".npy"):
+        # Not `numpy.savez`, which takes an output named "file" for its own argument.
+        with zipfile.ZipFile(content, "w") as archive:
+            for key, array in plain.items():
+                with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
+                    np.save(member, array)
+    elif len(plain) == 1:
+        np.save(content, next(iter(plain.values())))
+    else:
+        raise OptionError.of("option", f"a .npy file holds one array, and there are {len(plain)}", "name a .npz file")
+    write_file(name, [content.getvalue()])

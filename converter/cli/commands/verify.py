@@ -1,0 +1,35 @@
+"""`circleconv verify`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from converter.cli.feeds import read_feed, run_options
+from converter.cli.options import load_options, read_source
+from converter.cli.verification import verify_conversion
+
+_PATH = click.Path(readable=False, allow_dash=True)
+
+
+@click.command(short_help="Run a source and its result, and compare their outputs.")
+@click.argument("source", type=_PATH)
+@click.argument("result", type=_PATH)
+@run_options
+@click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="How many sets of seeded inputs.")
+@click.option("--rtol", type=click.FloatRange(0), help="The error allowed as a share of each value. Default: 1e-4.")
+@click.option("--atol", type=click.FloatRange(0), help="The error allowed on top. Default: 1e-4 of the output's size.")
+@load_options
+def verify(source: str, result: str, entries: tuple[str, ...], **options: Any) -> None:
+    """Run SOURCE and RESULT on the same inputs, print each output's largest error, and exit with 1 on a mismatch.
+
+    A TFLite source runs on LiteRT, and a graph on TensorFlow. Repeat the conversion's --set and --signature.
+
+    \b
+    Example:
+      circleconv verify model.tflite model.circle --runtime onert
+    """
+    if source == result == "-":
+        raise click.UsageError("Only one of the models can come from standard input.")
+    verify_conversion(read_source(source), read_source(result), options | {"feed": read_feed(entries)})

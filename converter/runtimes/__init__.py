@@ -1,0 +1,1 @@
+"""Run models on LiteRT, onert and TensorFlow, each in a child process."""

@@ -1,0 +1,58 @@
+"""Small models for the tests of `run` and `verify`."""
+
+import numpy as np
+
+import converter
+from converter.ir import Graph, Module, Node, Signature, Value
+
+
+def one_op(op, inputs, output, constants=(), **options):
+    return Module([Graph("main", list(inputs), [output], [Node(op, [*inputs, *constants], [output], options)])])
+
+
+def constant(name, content, dtype="float32"):
+    return Value.constant(name, np.array(content, dtype))
+
+
+def scaled(weights, shape=None):
+    """y = x * weights"""
+    shape = shape or np.shape(weights)
+    return one_op("MUL", [Value("x", "FLOAT32", shape)], Value("y", "FLOAT32", shape), [constant("w", weights)])
+
+
+def against_the_alphabet():
+    """The signature's order by name is the reverse of the graph's, for inputs and outputs."""
+    a, b, difference, quotient = (Value(name, "FLOAT32", (2, 3)) for name in ("t0", "t1", "t2", "t3"))
+    graph = Graph(
+        "main", [a, b], [difference, quotient], [Node("SUB", [a, b], [difference]), Node("DIV", [a, b], [quotient])]
+    )
+    signature = Signature("serving_default", graph, [("z", a), ("y", b)], [("sub", difference), ("div", quotient)])
+    return Module([graph], [signature])
+
+
+def two_signatures(second_weight):
+    graphs = [scaled([2.0]).main, scaled([second_weight]).main]
+    pairs = zip(("first", "second"), graphs, strict=True)
+    return Module(
+        graphs, [Signature(key, graph, [("x", *graph.inputs)], [("y", *graph.outputs)]) for key, graph in pairs]
+    )
+
+
+def quantized(name, dtype, scale, zero, shape=(-1, 64)):
+    return Value(name, dtype, shape, quantization={"scale": [scale], "zero_point": [zero]})
+
+
+def endless_loop():
+    def counter(name):
+        return Value(name, "INT32", (1,))
+
+    cond = one_op("GREATER", [counter("i")], Value("more", "BOOL", (1,)), [constant("zero", [0], "int32")]).main
+    body = one_op("MUL", [counter("i")], counter("next"), [constant("one", [1], "int32")]).main
+    module = one_op("WHILE", [counter("start")], counter("end"))
+    module.main.nodes[0].subgraphs = {"cond": cond, "body": body}
+    return module
+
+
+def write(module, path):
+    converter.save(module, path)
+    return path

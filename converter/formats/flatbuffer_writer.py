@@ -24,6 +24,8 @@ _uint32 = struct.Struct("<I").pack
 _TEXT_ENDS = (b"\0\0\0\0", b"\0\0\0", b"\0\0", b"\0")
 # A smaller weight is cheaper to copy in among the tables than to write on its own.
 _SMALLEST_PIECE = 1 << 10
+# Small parts take many times their size in memory until they are joined.
+_MOST_PARTS = 1_000
 # An empty vector says nothing, so a format that lacks its field loses nothing.
 _EMPTY = ((), b"")
 
@@ -35,7 +37,8 @@ def write_model(model: Record, schema: Schema) -> list[Piece]:
     root = writer.table("Model", {**model, "buffers": buffers})
     writer.align(8, ALIGNMENT)
     writer.parts.append(_uint32(writer.size + 8 - root) + IDENTIFIERS[schema.name])
-    return [b"".join(writer.parts[::-1]), *writer.pieces[::-1]]
+    writer.join_parts()
+    return writer.pieces[::-1]
 
 
 def misfits(schema: Schema, table: str, record: Record) -> Iterator[str]:
@@ -69,12 +72,16 @@ class _Writer:
 
     def __init__(self, schema: Schema) -> None:
         self.encoders = _encoders(schema)
-        # Both run from the end of the file. `parts` is what was added since the last Constant.
+        # Both run from the end of the file. `parts` is what has not been joined into a piece yet.
         self.pieces: list[Piece] = []
         self.parts: list[bytes | memoryview] = []
         self.size = 0
         self.vtables: dict[bytes, int] = {}
         self.shared: dict[tuple[int, ...], int] = {}
+
+    def join_parts(self) -> None:
+        self.pieces.append(b"".join(self.parts[::-1]))
+        self.parts = []
 
     def align(self, coming: int, alignment: int) -> None:
         """Pad so that the next `coming` bytes start on the alignment."""
@@ -92,6 +99,8 @@ class _Writer:
         for record in reversed(records):
             after += 4
             entries.append(after - encoders[(table, *record)](self, record))
+            if len(self.parts) > _MOST_PARTS:
+                self.join_parts()
         size = self.size
         self.parts.append(_vector("I", len(entries))(len(entries), *[size + entry for entry in reversed(entries)]))
         self.size += after + 4
@@ -118,8 +127,10 @@ class _Writer:
         elif size < _SMALLEST_PIECE:
             self.parts += (padding, content.read(), _uint32(size))
         else:
-            self.pieces += (b"".join([padding, *self.parts[::-1]]), content)
-            self.parts = [_uint32(size)]
+            self.parts.append(padding)
+            self.join_parts()
+            self.pieces.append(content)
+            self.parts.append(_uint32(size))
         self.size += len(padding) + size + 4
         return self.size
 

@@ -13,7 +13,7 @@ _MOST = 12
 _CONVERT = "convert {} -o {out}/model.circle"
 _ON_GRAPHS = [_CONVERT, "check {}", "dump {}", "dump {} --summary"]
 _ON_FILES = [*_ON_GRAPHS, "dump {} --raw", "dump {} --format json", "dump {} --format dot", "inspect --operators {}"]
-_ON_FILES += ["batch {} --out-dir {out}"]
+_ON_FILES += ["batch {} --out-dir {out}", "run {}", "verify {} {} --runs 1"]
 _TO_RECIPE = "convert {} -o {out}/model.recipe"
 _BUILD = "build {} -o {out}/model.circle"
 
@@ -36,7 +36,7 @@ def _scale(bench: Bench, what: str, maker: str, suffix: str, size: int, commands
 
 
 def _fill(command: str, model: Path, out: Path) -> list[str]:
-    return [CIRCLECONV, *(word.format(model, out=out) for word in command.split())]
+    return [CIRCLECONV, *(word.replace("{}", str(model)).replace("{out}", str(out)) for word in command.split())]
 
 
 def scale_files(bench: Bench) -> Iterator[Row]:
@@ -48,8 +48,8 @@ def scale_files(bench: Bench) -> Iterator[Row]:
 def scale_recipes(bench: Bench) -> Iterator[Row]:
     yield _scale(bench, "recipe ops", "tflite_models.chain", "recipe", 2_000, [_BUILD, "dump {}", "check {}"])
     yield _scale(bench, "recipe subgraphs", "tflite_models.subgraphs", "recipe", 200, [_BUILD])
-    yield _scale(bench, "MiB of weights", "tflite_models.weights", "tflite", 1, [_TO_RECIPE])
-    yield _scale(bench, "MiB of weights as text", "tflite_models.weights", "recipe", 1, [_BUILD])
+    yield _scale(bench, "MiB of weights", "tflite_models.weights", "tflite", 10, [_TO_RECIPE])
+    yield _scale(bench, "MiB of weights in a recipe", "tflite_models.weights", "recipe", 10, [_BUILD])
 
 
 def scale_graphs(bench: Bench) -> Iterator[Row]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from converter.api.loading import LoadOptions as LoadOptions
     from converter.api.loading import load as load
     from converter.api.running import run as run
+    from converter.api.running import save_arrays as save_arrays
     from converter.api.saving import save as save
     from converter.api.verifying import Comparison as Comparison
     from converter.api.verifying import Verification as Verification
@@ -39,7 +40,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "api.batching": ["BatchJob", "BatchResult", "batch"],
     "api.inspecting": ["inspect"],
-    "api.running": ["run"],
+    "api.running": ["run", "save_arrays"],
     "api.verifying": ["Comparison", "Verification", "verify"],
     "api.checking": ["validate"],
     "api.converting": ["convert"],

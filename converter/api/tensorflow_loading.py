@@ -64,6 +64,8 @@ def graphdef_options(endpoints: Endpoints | None, options: LoadOptions) -> dict[
         inputs, outputs = _chosen_names(endpoints, options)
         translated["inputs"] = [endpoints.inputs.get(name, name) for name in inputs]
         translated["outputs"] = [endpoints.outputs.get(name, name) for name in outputs]
+        if options.get("input_shapes") is None and endpoints.shapes.keys() >= set(inputs):
+            translated["input_shapes"] = [endpoints.shapes[name] for name in inputs]
         values = options.get("values") or {}
         translated["values"] = {endpoints.inputs.get(name, name): value for name, value in values.items()}
     return translated
@@ -77,9 +79,9 @@ def _chosen_names(endpoints: Endpoints, options: LoadOptions) -> tuple[list[str]
 
 def load_tensorflow(file: Source, format_name: str, options: LoadOptions) -> Module:
     parsed, endpoints, _, _ = read_frozen_graph(file, format_name, options.get("signature"))
-    from converter.api.graphdef_loading import load_graphdef
+    from converter.api.graphdef_loading import load_graphdef  # After any refusal, since it loads NumPy.
 
-    module: Module = load_graphdef(parsed, **graphdef_options(endpoints, options))
+    module = load_graphdef(parsed, **graphdef_options(endpoints, options))
     if endpoints:
         input_names, output_names = _chosen_names(endpoints, options)
         inputs = list(zip(input_names, module.main.inputs, strict=True))

@@ -13,7 +13,7 @@ from converter.formats.source import Source
 _HEAD = 1 << 20
 _MAX_FIELDS = 1000
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
-_PREAMBLE = rb"(?:\xef\xbb\xbf)?\s*(?:#[^\n]*(?:\n\s*|\Z))*"
+_PREAMBLE = rb"(?:\xef\xbb\xbf)?\s*(?:#[^\r\n]*(?![^\r\n])\s*)*"
 _FIRST_WORD = _PREAMBLE + rb"(\w+)\s*[:{<]"
 
 _TEXT_FORMATS = {

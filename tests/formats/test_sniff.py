@@ -42,6 +42,7 @@ def field(number, content):
         (b"version: 3\n" + str(GRAPH).encode(), "pbtxt"),
         (b'version: 1\n# node {\noperand { name: "x" }', "recipe"),
         (b'version: 1\noperand { name: "node {" }', "recipe"),
+        (b"# one\r# two\roperand {}", "recipe"),
         (META.SerializeToString(), "metagraph"),
         (backwards(META), "metagraph"),
         (tf.compat.v1.MetaGraphDef(graph_def=GRAPH).SerializeToString(), "metagraph"),

@@ -23,12 +23,13 @@ def freeze_keras(path: str, content: bytes | None) -> bytes:
 
     model = load_keras_model(path, content)
     functional = getattr(model, "_functional", None) or model
-    specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in tf.nest.flatten(functional.input)]
+    inputs = dict(zip(_keras_names(functional.input), tf.nest.flatten(functional.input), strict=True))
+    specs = {name: tf.TensorSpec(tensor.shape, tensor.dtype, name) for name, tensor in inputs.items()}
 
     def call(*tensors: Any) -> Any:
         return tf.nest.flatten(model(tf.nest.pack_sequence_as(functional.input, tensors), training=False))
 
-    return _freeze(DEFAULT_SIGNATURE, call, specs, _keras_names(functional.input), _keras_names(functional.output))
+    return _freeze(DEFAULT_SIGNATURE, call, specs, _keras_names(functional.output))
 
 
 def _keras_names(structure: Any) -> list[str]:
@@ -62,11 +63,11 @@ def freeze_saved_model(path: str, tags: list[str], key: str) -> bytes:
         results = signature(**dict(zip(specs, tensors, strict=True)))
         return [results[name] for name in outputs]
 
-    return _freeze(key, call, list(specs.values()), list(specs), outputs)
+    return _freeze(key, call, specs, outputs)
 
 
-def _freeze(key: str, call: Callable[..., Any], specs: list[Any], inputs: list[str], outputs: list[str]) -> bytes:
-    function = tf.function(call, autograph=False).get_concrete_function(*specs)
+def _freeze(key: str, call: Callable[..., Any], inputs: dict[str, Any], outputs: list[str]) -> bytes:
+    function = tf.function(call, autograph=False).get_concrete_function(*inputs.values())
     _refuse_state(function.graph.as_graph_def())
     # Loops stay functional, which keeps the shapes of their variables.
     frozen, graph = convert_variables_to_constants_v2_as_graph(

@@ -16,6 +16,8 @@ class Endpoints(NamedTuple):
     key: str
     inputs: dict[str, str]
     outputs: dict[str, str]
+    # Of the inputs that state their dims. No dims may mean a scalar or, in an old file, that nothing is known.
+    shapes: dict[str, list[int]]
 
 
 def choose_meta_graph(saved_model: Any) -> Any:
@@ -46,7 +48,9 @@ def choose_signature(meta_graph: Any, key: str | None) -> Endpoints | None:
     if not key and DEFAULT_SIGNATURE not in keys and len(keys) > 1:
         raise OptionError.of("option", f"the model has several signatures: {known}", "choose one with --signature")
     key = key or (DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in keys else keys[0])
-    return Endpoints(key, _tensor_names(signatures[key].inputs), _tensor_names(signatures[key].outputs))
+    inputs, outputs = signatures[key].inputs, signatures[key].outputs
+    shapes = {entry.key: dims for entry in inputs if (dims := [max(d.size, -1) for d in entry.value.tensor_shape.dim])}
+    return Endpoints(key, _tensor_names(inputs), _tensor_names(outputs), shapes)
 
 
 def _tensor_names(entries: Any) -> dict[str, str]:

@@ -17,7 +17,7 @@ def in_process(monkeypatch):
 
 @pytest.fixture
 def check():
-    def convert_and_compare(source, inputs, outputs, **options):
+    def convert_and_compare(source, inputs, outputs, /, **options):
         """`inputs` and `outputs` map names to values, in the order that the circle file must have."""
         converter.convert(source, file := io.BytesIO(), **options)
         model = unpack(file.getvalue())

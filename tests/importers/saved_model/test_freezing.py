@@ -112,7 +112,9 @@ def test_the_command_is_quiet_repeatable_and_takes_no_module_from_the_folder(sav
 @pytest.mark.parametrize("use_resource", [False, True])
 def test_tensorflow_1_saved_models(tmp_path, check, in_process, use_resource):
     with tf.Graph().as_default(), v1.Session() as session:
-        x = v1.placeholder(tf.float32, [2, 2])
+        # Only the signature knows this input's shape.
+        x = tf.identity(v1.placeholder(tf.float32))
+        x.set_shape([2, 2])
         weight = v1.Variable(WEIGHT, use_resource=use_resource)
         y = tf.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, y @ weight), [0, x])[1]
         session.run(weight.initializer)

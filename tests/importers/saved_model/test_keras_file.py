@@ -46,10 +46,10 @@ def test_a_convolutional_model_under_any_name_or_as_bytes(tmp_path, check, suffi
 
 @SUFFIXES
 def test_names_come_from_layers(tmp_path, check, suffix):
-    z, a = keras.Input([2], name="z"), keras.Input([2], name="a")
+    z, a = keras.Input([2], name="z 입력"), keras.Input([2], name="A")
     model = keras.Model([z, a], [layers.Subtract(name="minus")([z, a]), layers.Dense(1, name="dense")(z)])
-    feeds = {"a": sample(1, 2), "z": sample(1, 2) * 3}
-    minus, dense = model([feeds["z"], feeds["a"]])
+    feeds = {"A": sample(1, 2), "z 입력": sample(1, 2) * 3}
+    minus, dense = model([feeds["z 입력"], feeds["A"]])
     check(saved(model, tmp_path, suffix), feeds, {"dense": dense, "minus": minus})
 
 

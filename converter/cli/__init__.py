@@ -69,6 +69,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # What is loaded by now lives until the end. Sparing it the collector's visits saves a tenth of a short run.
         gc.freeze()
+        # Otherwise importing NumPy starts a thread on each core, which costs more than our little arithmetic.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         with _exit_statuses():
             return super().invoke(ctx)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import ast
+import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -83,7 +83,7 @@ def _tensor(graph: Any, name: str) -> Any:
 
 def _pinned(value: Any, tensor: Any) -> Any:
     if isinstance(value, str) and tensor.dtype != tf.string:
-        value = ast.literal_eval(re.sub("(?i)true|false", lambda word: word[0].title(), value.strip()))
+        value = json.loads(value.lower().replace("inf", "Infinity"))
     array = np.asarray(value, tensor.dtype.as_numpy_dtype)
     return np.broadcast_to(array, tensor.shape) if array.ndim == 0 and tensor.shape.is_fully_defined() else array
 

@@ -40,7 +40,7 @@ _REMEDIES = {"onert": "`circleconv check --target onert` names what onert cannot
 _NO_FLEX = Finding(
     "flex-runtime",
     "the model has Flex ops, which neither LiteRT nor the installed TensorFlow can run",
-    remedy="use the SavedModel or Keras model that it was made from, or a TensorFlow that has the Flex delegate",
+    remedy="use the SavedModel or Keras model that it was made from, or install TensorFlow 2.17, which can",
 )
 # Importing a runtime does not count against the time limit.
 _START_SECONDS = 120
@@ -78,6 +78,9 @@ def execute(job: Job, feeds: Sequence[Arrays], seconds: float) -> list[Arrays | 
 def _failure(runtime: str, cause: str) -> Finding:
     if "Select TensorFlow op" in cause:
         return _NO_FLEX
+    if custom := re.search(r"unresolved custom op: (.*?)\. See", cause):
+        message = f"{RUNTIMES[runtime].title} has no kernel for the custom op {custom[1]!r}"
+        return Finding("runtime-error", message, remedy="run the model in the application that has this kernel")
     return Finding("runtime-error", f"{RUNTIMES[runtime].title} stopped: {cause}", remedy=_REMEDIES.get(runtime, ""))
 
 

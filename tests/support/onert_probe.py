@@ -18,7 +18,7 @@ import numpy as np
 import converter
 from converter.runtimes import on_onert
 from converter.runtimes.jobs import FileJob
-from converter.validators.targets import check_target
+from converter.validators.targets import TARGETS, check_target
 from tests.support.op_cases import DTYPES, Data, cases_of_rank, image_cases, odd_cases
 from tests.support.runtimes import _on_litert
 
@@ -96,7 +96,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for name, case, shapes in variants():
             module, feed = case.build(shapes)
-            findings = [finding.message for finding in check_target(module, "onert")]
+            findings = [finding.message for finding in check_target(module, TARGETS["onert"])]
             rows.append((case.op, name, verdict(module, feed, Path(folder, "model.circle")), findings))
     print(json.dumps(rows))
 

@@ -33,7 +33,7 @@ def check(models: tuple[str, ...], targets: tuple[str, ...], as_json: bool, stri
     results = []
     for model in models:
         try:
-            findings = converter.validate(converter.load(read_source(model), **options), target=targets)
+            findings = converter.validate(read_source(model), targets, **options)
         except converter.ConverterError as error:
             findings = error.findings
         errors = sum(finding.severity == "error" for finding in findings)

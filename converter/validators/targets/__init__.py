@@ -29,11 +29,15 @@ _SUBSTITUTES = {
 }
 
 
-def check_target(module: Module, name: str) -> Iterator[Finding]:
+def require_target(name: str) -> Target:
     if name not in TARGETS:
         message = f"the target must be {' or '.join(TARGETS)}, not {name!r}"
         raise OptionError.of("option", message, suggestion(name, TARGETS))
-    target, labels = TARGETS[name], module.graph_labels()
+    return TARGETS[name]
+
+
+def check_target(module: Module, target: Target) -> Iterator[Finding]:
+    name, labels = target.name, module.graph_labels()
     for graph, label in labels.items():
         for value in graph.all_values():
             if value.dtype not in target.tensor_types:

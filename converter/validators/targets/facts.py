@@ -14,7 +14,7 @@ NodeRule = Callable[[Node], Iterator[Finding]]
 # The operand whose type and rank pick the kernel, where it is not the first.
 DATA_OPERAND = {"SPLIT": 1, "SELECT": 1, "SELECT_V2": 1, "FILL": 1, "ONE_HOT": 2, "TRANSPOSE_CONV": 2}
 REDUCTIONS = "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL"
-CONVERT_AGAIN = "convert the model to circle without --exact, which rewrites this"
+CONVERT_AGAIN = "convert it with circleconv, which rewrites this unless --exact is given"
 FIX_SHAPES = "fix the input shapes with -s"
 
 

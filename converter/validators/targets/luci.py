@@ -60,6 +60,8 @@ def _convolution(node: Node) -> Iterator[Finding]:
         yield Finding("target-operand", f"luci refuses {problem[0]}", remedy=problem[1])
     elif dim(data(node), 3) < 0:
         yield Finding("target-shape", f"luci needs to know the channels of {data(node)!r}", remedy=FIX_SHAPES)
+    else:
+        yield from _window(node)
 
 
 def _fully_connected(node: Node) -> Iterator[Finding]:
@@ -69,7 +71,7 @@ def _fully_connected(node: Node) -> Iterator[Finding]:
         yield Finding("target-shape", message, remedy="reshape the input first")
 
 
-def _pool(node: Node) -> Iterator[Finding]:
+def _window(node: Node) -> Iterator[Finding]:
     if min(dim(data(node), 1), dim(data(node), 2)) < 0:
         yield _asserted(f"the height and width of {data(node)!r} are known")
 
@@ -189,7 +191,7 @@ LUCI = Target(
     node_rules=by_op(
         {
             "CONV_2D DEPTHWISE_CONV_2D": _convolution,
-            "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D": _pool,
+            "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D": _window,
             "ADD_N PACK SELECT": _equal_shapes,
             "FULLY_CONNECTED": _fully_connected,
             "UNPACK": _unpack,

@@ -164,6 +164,12 @@ def _strided_slice(node: Node) -> Iterator[Finding]:
         yield _wrong("a begin, end and strides that are shorter than the rank", "give them an entry for each axis")
 
 
+def _if(node: Node) -> Iterator[Finding]:
+    if len({tuple(value.shape for value in graph.outputs) for graph in node.subgraphs.values()}) > 1:
+        message = "the branches declare different shapes, and onert may give one's result the other's shape"
+        yield Finding("target-values", message, "warning", remedy="make the branches' shapes equal")
+
+
 def _custom(node: Node) -> Iterator[Finding]:
     code = node.custom_code or ""
     if code not in _CUSTOM_OPS:
@@ -229,6 +235,7 @@ ONERT = Target(
             "SELECT": _select,
             "SPLIT_V": _split_v,
             "STRIDED_SLICE": _strided_slice,
+            "IF": _if,
             "CUSTOM": _custom,
         }
     ),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from converter.api.guard import guarded
 from converter.api.loading import LoadOptions, ModelSource, load
+from converter.api.rewriting import rewrite_for_one
 from converter.api.saving import Destination, IoOrder, output_format, require_valid, write
 from converter.errors import FileError, Finding
 from converter.ir import Module
@@ -36,6 +37,8 @@ def convert(
     _refuse_overwriting(source, dest)
     module = source if isinstance(source, Module) else load(source, **options)
     warnings = require_valid(module, validate)
+    if format_name == "circle" and not exact:
+        warnings += rewrite_for_one(module)
     return warnings + write(module, dest, format_name, io_order)
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from converter.building import lists
 from converter.building.builder import Builder
 from converter.building.failure import Refusal
-from converter.building.lists import TensorList
+from converter.building.list_state import TensorList, length
 from converter.ir import Shape, Value
 from converter.ops.dims import UNKNOWN, elements, ints
 
@@ -23,11 +23,12 @@ class ListOp(Protocol):
     def __getitem__(self, attribute: str, /) -> Any: ...
 
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 LIST_OPS: dict[str, Callable[..., Any]] = {}
 
 
-def _list_op(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+def _list_op(*names: str) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
         LIST_OPS.update(dict.fromkeys(names, function))
         return function
 
@@ -47,7 +48,7 @@ def _element_shape(shape: Value) -> Shape:
 
 
 def _asked(node: ListOp, item: object, shape: Value | None = None) -> TensorList:
-    return require_list(item).asked(node["element_dtype"], shape and _element_shape(shape))
+    return require_list(item).asked(node["element_dtype"], _element_shape(shape) if shape else None)
 
 
 @_list_op("TensorListReserve")
@@ -102,7 +103,7 @@ def _scatter_into(b: Builder, _node: ListOp, source: object, rows: Value, indice
 
 @_list_op("TensorListLength")
 def _length(b: Builder, _node: ListOp, source: object) -> Value:
-    return lists.length(b, require_list(source))
+    return length(b, require_list(source))
 
 
 @_list_op("TensorListElementShape")
@@ -139,9 +140,3 @@ def _concat(
 def _split(b: Builder, node: ListOp, tensor: Value, shape: Value, lengths: Value) -> TensorList:
     blank = _reserve(b, node, shape, b.int32(0))
     return lists.split(b, replace(blank, declared=blank.declared and (-1, *blank.declared[1:])), tensor, lengths)
-
-
-@_list_op("TensorListConcatLists")
-def _join(b: Builder, node: ListOp, first: object, second: object) -> TensorList:
-    parts = [lists.stack(b, _asked(node, source)) for source in (first, second)]
-    return require_list(first).holding(b.concat(parts, 0), uneven=require_list(second).uneven)

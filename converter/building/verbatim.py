@@ -24,12 +24,12 @@ def _like(b: Builder, model: Value, node: Node) -> Value:
     return result
 
 
-def copy_of(b: Builder, x: Value) -> Value:
-    """The same elements in a tensor of its own."""
+def copy_of(b: Builder, x: Value, loosely: bool = False) -> Value:
+    """The same elements in a tensor of its own. With `loosely`, its shape is taken at run time."""
     if x.shape == ():
         return _like(b, x, Node("SQUEEZE", [x], [], {"squeeze_dims": ()}))
     is_plain = x.shape is not None and 0 not in x.shape and sum(dim < 0 for dim in x.shape) <= 1
-    if is_plain:
+    if is_plain and not loosely:
         shape = b.int32([max(dim, -1) for dim in shape_of(x)])
     else:
         (shape,) = b.node(Node("SHAPE", [x], [], {"out_type": "INT32"}), infer("SHAPE", [x], {"out_type": "INT32"}))

@@ -62,7 +62,7 @@ def lift_tensor_contents(text: bytes) -> tuple[bytes, list[bytes]]:
             if not field or b"\n" in field[0] or text.find(b"\n", start, end) >= 0:
                 continue
             try:
-                lifted.append(codecs.escape_decode(memoryview(text)[start + 1 : end - 1])[0])  # type: ignore[attr-defined]
+                lifted.append(codecs.escape_decode(memoryview(text)[start + 1 : end - 1])[0])
             except (ValueError, Warning):
                 continue  # An escape that only protobuf knows, or that it will report.
             kept += [text[position : field.start()], b"lifted: %d " % len(lifted)]

@@ -39,6 +39,9 @@ def _reshape(options: Options, x: Value, shape: Value | None = None) -> ResultTy
     else:
         wanted = list(options.get("new_shape") or ())
         wanted = [] if wanted == [0] else wanted  # Old converters' spelling of a scalar.
+    if wanted and 0 in wanted and x.shape and min(x.shape) > 0:
+        # A tensor with elements has no dim of 0, so this is luci's spelling of "as in the input".
+        wanted = [size or (*x.shape, *wanted)[axis] for axis, size in enumerate(wanted)]
     return x.dtype, None if wanted is None else _reshaped(x.shape, wanted)
 
 

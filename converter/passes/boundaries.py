@@ -8,6 +8,7 @@ from converter.building.builder import Builder
 from converter.building.emitter import Session
 from converter.building.verbatim import copy_of, empty_tensor
 from converter.ir import Graph, Node, Value
+from converter.passes.plain_values import without_symbols
 
 
 def fix_boundaries(graphs: list[Graph], session: Session, kept: Collection[Node] = ()) -> None:
@@ -19,8 +20,10 @@ def fix_boundaries(graphs: list[Graph], session: Session, kept: Collection[Node]
             # luci refuses an IF with no operand, so the condition doubles as one.
             node.inputs *= 2
             for branch in node.subgraphs.values():
-                branch.inputs.append(Value("unused", "BOOL", node.inputs[0] and node.inputs[0].shape))
+                branch.inputs.append(Value("unused", "BOOL", node.inputs[0].shape if node.inputs[0] else ()))
         for role, callee in node.subgraphs.items():
+            if node.op == "IF":
+                _loosen_outputs(callee, node, session)
             _separate_outputs(callee, session, role == "body")
 
 
@@ -28,6 +31,15 @@ def _appending_to(graph: Graph, session: Session) -> Builder:
     builder = Builder(session)
     builder.sink = graph.nodes
     return builder
+
+
+def _loosen_outputs(branch: Graph, node: Node, session: Session) -> None:
+    """luci takes an IF's shapes from one branch, so a dim in which the branches differ must be unknown in both."""
+    builder = _appending_to(branch, session)
+    for index, (value, result) in enumerate(zip(branch.outputs, node.outputs, strict=True)):
+        if value.shape is not None and without_symbols(value).shape != without_symbols(result).shape:
+            branch.outputs[index] = copy_of(builder, value, loosely=True)
+            branch.outputs[index].shape = result.shape
 
 
 def _separate_outputs(graph: Graph, session: Session, is_body: bool) -> None:

@@ -65,7 +65,7 @@ def _into_activation(b: Site, node: Node, x: Value) -> Value | None:
     if layer and layer.options.get(_ACTIVATION, "NONE") in ("NONE", "RELU"):
         return b.again(layer, layer.inputs, **{_ACTIVATION: node.op})
     relu = b.sole_source(x, "RELU")
-    return relu and b.op(node.op, relu.inputs[0])
+    return b.op(node.op, relu.inputs[0]) if relu else None
 
 
 @RULES.on("MINIMUM", "MAXIMUM")

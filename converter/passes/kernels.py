@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import groupby
+from math import prod
 
 from converter.building import indexing
 from converter.building.builder import rank_of, shape_of
+from converter.building.emitter import FOLD_ELEMENTS
 from converter.ir import Node, Value, is_static
 from converter.ops.dims import ints
 from converter.passes.rewriter import RuleBook, Site
@@ -144,6 +146,20 @@ def _flat_elementwise(b: Site, node: Node, *operands: Value) -> Value | None:
         whole = b.vector(sizes)
     full = [x if x.shape in (shape, ()) else b.op("BROADCAST_TO", x, whole) for x in operands]
     return b.reshape(b.again(node, [b.reshape(x, [-1]) for x in full]), whole)
+
+
+@RULES.on("SCATTER_ND")
+def _small_scatter(b: Site, node: Node, indices: Value, updates: Value, shape: Value) -> Value | None:
+    """Compare every place with every index, where that is cheap."""
+    result = node.outputs[0].shape
+    if not all(map(is_static, (result, indices.shape, updates.shape))) or updates.dtype == "INT64" or not result:
+        return None
+    depth, count = shape_of(indices)[-1], prod(shape_of(indices)[:-1])
+    if prod(result) * count > FOLD_ELEMENTS:
+        return None
+    places = b.reshape(indexing.flat_indices(b, [b.int32(dim) for dim in result], indices), [1, count, 1])
+    hits = b.equal(b.reshape(b.arange(prod(result[:depth])), [-1, 1, 1]), places)
+    return b.reshape(b.reduce("SUM", b.select(hits, b.reshape(updates, [1, count, -1]), 0), [1]), shape)
 
 
 @RULES.on("LOG_SOFTMAX")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from converter.building.builder import Builder
-from converter.building.control_flow import Item
+from converter.building.carried import Item
 from converter.building.emitter import Session
 from converter.building.failure import Failure, failures_among, findings_behind
 from converter.errors import Finding, InvalidModelError, OptionError, UnsupportedError

@@ -74,9 +74,9 @@ class TfNode:
         return [(argument.name, self._types(argument)) for argument in arguments]
 
     def _types(self, argument: Argument) -> list[str]:
-        if argument.count and argument.count == argument.type:
-            return list(self.get(argument.count, []))
-        count = self.get(argument.count, 1) if argument.count else 1
+        if argument.sized_by and argument.sized_by == argument.type:
+            return list(self.get(argument.sized_by, []))
+        count = self.get(argument.sized_by, 1) if argument.sized_by else 1
         if isinstance(argument.type, int):
             dtype = self.graph.library.decoder.dtype(argument.type)
         else:

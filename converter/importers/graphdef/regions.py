@@ -80,7 +80,8 @@ class Regions:
         self.nodes = post_order(self._roots, self._earlier)
         if any(node.op in ("Enter", "Switch") for node in self.nodes):
             self._find_frames()
-            for unit in post_order(self._roots, self._earlier_units):
+            self._units: list[Unit] = list(self._roots)
+            for unit in post_order(self._units, self._earlier_units):
                 if guard := self._find_guard(unit):
                     self._guards[unit] = guard
 
@@ -98,7 +99,7 @@ class Regions:
         if isinstance(unit, Loop):
             return unit.enters
         if unit in self.exits:
-            self._roots += self._earlier(unit)
+            self._units += self._earlier(unit)
             return [self.exits[unit]]
         return self._earlier(unit) if not is_loop_merge(unit) else [self.frames[unit]]
 

@@ -13,7 +13,7 @@ class Argument(NamedTuple):
     # A DataType number, or the attribute that holds the type or the list of types.
     type: int | str
     # The attribute that says how many tensors it stands for.
-    count: str | None
+    sized_by: str | None
 
 
 class OpDefinition(NamedTuple):

@@ -8,8 +8,10 @@ from functools import partial
 from typing import Any
 
 from converter.building.builder import Builder
-from converter.building.control_flow import MAX_NESTING, Item, as_predicate, conditional, while_loop
+from converter.building.carried import MAX_NESTING, Item, as_predicate
+from converter.building.conditionals import conditional
 from converter.building.failure import Failure, Refusal, failures_among
+from converter.building.loops import while_loop
 from converter.errors import Finding
 from converter.importers.graphdef.lowerings import lower
 from converter.importers.graphdef.nodes import Tensor, TfGraph, TfNode

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from converter.building.control_flow import Item
+from converter.building.carried import Item
 from converter.building.failure import Failure, Refusal, failures_among
-from converter.building.lists import TensorList
+from converter.building.list_state import TensorList
 from converter.errors import Finding
 from converter.importers.graphdef.lowerings import (  # noqa: F401  Importing a family registers it.
     activations,

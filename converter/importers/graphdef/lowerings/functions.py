@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from converter.building.builder import Builder
-from converter.building.control_flow import Item, Region, as_predicate, conditional, while_loop
+from converter.building.carried import Item, Region, as_predicate
+from converter.building.conditionals import conditional
+from converter.building.loops import while_loop
 from converter.importers.graphdef.lowerings.table import lowering
 from converter.importers.graphdef.nodes import TfNode
 from converter.ir import Value

@@ -43,7 +43,7 @@ def _reshape(b: Builder, _node: TfNode, x: Value, shape: Value) -> Value:
 
 @lowering("ExpandDims")
 def _expand_dims(b: Builder, _node: TfNode, x: Value, axis: Value) -> Value:
-    return b.expand_dims(x, static_axis(axis))
+    return b.op("EXPAND_DIMS", x, b.int32(axis)) if ints(axis) is None else b.expand_dims(x, static_axis(axis))
 
 
 @lowering("Squeeze")

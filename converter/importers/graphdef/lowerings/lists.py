@@ -5,7 +5,7 @@ from __future__ import annotations
 from converter.building import lists
 from converter.building.builder import Builder
 from converter.building.list_ops import LIST_OPS, require_list
-from converter.building.lists import TensorList
+from converter.building.list_state import TensorList, length
 from converter.importers.graphdef.lowerings.table import lowering
 from converter.importers.graphdef.nodes import TfNode
 from converter.ir import Value
@@ -69,4 +69,4 @@ def _split(b: Builder, _node: TfNode, _handle: object, tensor: Value, lengths: V
 
 @lowering(*_versions("Size"), takes="lists")
 def _size(b: Builder, _node: TfNode, _handle: object, flow: object) -> Value:
-    return lists.length(b, require_list(flow))
+    return length(b, require_list(flow))

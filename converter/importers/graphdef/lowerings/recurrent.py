@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from converter.building import lists
 from converter.building.builder import Builder, shape_of
-from converter.building.control_flow import Item, while_loop
+from converter.building.carried import Item
+from converter.building.list_state import TensorList, stacked
+from converter.building.loops import while_loop
 from converter.importers.graphdef.lowerings.products import matmul
 from converter.importers.graphdef.lowerings.table import lowering
 from converter.importers.graphdef.nodes import TfNode
@@ -55,17 +57,17 @@ def _block_lstm(
 ) -> list[Item]:
     """A loop over the cell. Steps past `steps` are zeros."""
     name, limit = b.session.name, b.int32(steps)
-    blank = lists.TensorList(name, x.dtype, shape_of(cell), b.dim(x, 0), uniform=True)
+    blank = TensorList(name, x.dtype, shape_of(cell), b.dim(x, 0), uniform=True)
 
     def body(inner: Builder, given: list[Item]) -> list[Item]:
         time, last_cell, last_hidden = (item for item in given if isinstance(item, Value))
         results = _lstm_cell(inner, node, inner.gather(x, time), last_cell, last_hidden, *parameters)
-        rows = [item for item in given if isinstance(item, lists.TensorList)]
+        rows = [item for item in given if isinstance(item, TensorList)]
         written = [lists.write(inner, row, time, result) for row, result in zip(rows, results, strict=True)]
         return [inner.add(time, 1), results[_CELL], results[_HIDDEN], *written]
 
     def cond(inner: Builder, given: list[Item]) -> list[Item]:
         return [inner.less(time, limit) for time in given[:1] if isinstance(time, Value)]
 
-    results = while_loop(b, name, (name, node), [b.int32(0), cell, hidden, *[lists.stacked(b, blank)] * 7], cond, body)
-    return [lists.stack(b, item) for item in results if isinstance(item, lists.TensorList)]
+    results = while_loop(b, name, (name, node), [b.int32(0), cell, hidden, *[stacked(b, blank)] * 7], cond, body)
+    return [lists.stack(b, item) for item in results if isinstance(item, TensorList)]

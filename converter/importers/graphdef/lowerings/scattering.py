@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from converter.building import indexing, lists
 from converter.building.builder import Builder, Size, rank_of, static_dim
+from converter.building.list_state import TensorList
 from converter.importers.graphdef.lowerings.table import lowering
 from converter.importers.graphdef.nodes import TfNode
 from converter.ir import Value
@@ -50,7 +51,7 @@ def _stitch(b: Builder, node: TfNode, *inputs: Value) -> Value:
     places = b.concat([b.reshape(part, [-1]) for part in indices], 0)
     rows = b.concat([_as_rows(b, part, rank_of(index)) for index, part in zip(indices, data, strict=True)], 0)
     return lists.stack(
-        b, lists.scatter(b, lists.TensorList(node.name, rows.dtype, None, b.int32(0)), places, rows, grow=True)
+        b, lists.scatter(b, TensorList(node.name, rows.dtype, None, b.int32(0)), places, rows, grow=True)
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NoReturn
 
 from converter.building.builder import Builder
-from converter.building.control_flow import Item
+from converter.building.carried import Item
 from converter.building.failure import Refusal
 from converter.importers.graphdef.lowerings.table import lowering
 from converter.importers.graphdef.nodes import MISSING, TfNode

@@ -98,11 +98,11 @@ class Patches(NamedTuple):
     ) -> Patches:
         batch, height, width, channels = b.dims(x)
         down, across = (
-            Taps.along(b, size, *each, padding)
-            for size, *each in zip((height, width), window, strides, rates, strict=True)
+            Taps.along(b, size, window[axis], strides[axis], rates[axis], padding)
+            for axis, size in enumerate((height, width))
         )
         rows, columns = b.dim(down.places, 0), b.dim(across.places, 0)
-        flat = [b.mul(rows, columns), window[0] * window[1]]
+        flat: list[Size] = [b.mul(rows, columns), window[0] * window[1]]
         places = b.reshape(
             b.add(b.expand_dims(b.mul(down.places, width), 1, 3), b.expand_dims(across.places, 0, 2)), flat
         )

@@ -1,0 +1,39 @@
+"""Find the ops whose options luci or onert silently ignores. This is on every conversion's path, so it loads nothing."""
+
+from __future__ import annotations
+
+from converter.ir import Node
+
+_IGNORED = {
+    "GATHER": ("batch_dims",),
+    "RESIZE_NEAREST_NEIGHBOR": ("half_pixel_centers",),
+    "STRIDED_SLICE": ("ellipsis_mask", "new_axis_mask", "offset"),
+}
+SUSPECTS = (*_IGNORED, "RESHAPE")
+
+
+def misread_part(node: Node) -> str | None:
+    """What of this node ONE would misread, if anything."""
+    if node.op == "RESHAPE":
+        return "a 0 in its shape" if _has_ambiguous_zero(node) else None
+    return next((name for name in _IGNORED.get(node.op, ()) if node.options.get(name)), None)
+
+
+def constant_shape(reshape: Node) -> list[int] | None:
+    """The sizes that a RESHAPE asks for, unless they are computed."""
+    shape = reshape.inputs[1] if len(reshape.inputs) > 1 else None
+    if shape is None or shape.dtype != "INT32" or len(shape.shape or ()) != 1:
+        listed = list(reshape.options.get("new_shape") or ())
+        return [] if listed == [0] else listed  # Old converters' spelling of a scalar.
+    if shape.data is None or shape.data.nbytes % 4 or shape.data.nbytes > 256:
+        return None
+    return list(memoryview(shape.data.read()).cast("i"))
+
+
+def _has_ambiguous_zero(reshape: Node) -> bool:
+    """luci copies the input's dim for a 0, and the runtimes take it as a size. They agree only where that dim is 0."""
+    sizes = constant_shape(reshape) or ()
+    if 0 not in sizes:
+        return False
+    source = (reshape.inputs and reshape.inputs[0] and reshape.inputs[0].shape) or ()
+    return any(size == 0 and source[axis : axis + 1] != (0,) for axis, size in enumerate(sizes))

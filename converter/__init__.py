@@ -53,12 +53,16 @@ _HOMES = {
 __all__ = sorted(name for names in _HOMES.values() for name in names)
 
 
-def __getattr__(name: str) -> Any:
+def _import_name(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
             value = globals()[name] = getattr(import_module(f"converter.{home}"), name)
             return value
     raise AttributeError(f"module 'converter' has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of ours.
+    __getattr__ = _import_name
 
 
 def __dir__() -> list[str]:

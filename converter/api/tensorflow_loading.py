@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from glob import escape, glob
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from converter.errors import OptionError
 from converter.formats.graphdef import Parsed, read_message
+from converter.formats.sniff import refuse_lfs_pointer
 from converter.formats.source import Source
 from converter.importers.saved_model.signatures import Endpoints, choose_meta_graph, choose_signature, has_variables
 from converter.ir import Module, Signature
@@ -40,6 +42,8 @@ def read_frozen_graph(file: Source, format_name: str, signature: str | None = No
     if is_saved_model and has_variables(meta_graph):
         if not endpoints or not os.path.isfile(file.path):
             raise _cannot_freeze(bool(endpoints))
+        for weights in glob(os.path.join(escape(os.path.dirname(file.path)), "variables", "variables.*")):
+            refuse_lfs_pointer(Source(weights))
         tags = list(meta_graph.meta_info_def.tags)
         return read_frozen_graph(_freeze("freeze_saved_model", file.path, tags, endpoints.key), "metagraph")
     return FrozenGraph(Parsed(meta_graph.graph_def, lifted), endpoints, file, format_name)
@@ -81,7 +85,15 @@ def load_tensorflow(file: Source, format_name: str, options: LoadOptions) -> Mod
     parsed, endpoints, _, _ = read_frozen_graph(file, format_name, options.get("signature"))
     from converter.api.graphdef_loading import load_graphdef  # After any refusal, since it loads NumPy.
 
-    module = load_graphdef(parsed, **graphdef_options(endpoints, options))
+    try:
+        module = load_graphdef(parsed, **graphdef_options(endpoints, options))
+    except OptionError as error:
+        if not endpoints:
+            raise
+        remedy = f"the signature's inputs are {list(endpoints.inputs)}, and its outputs {list(endpoints.outputs)}"
+        raise OptionError(
+            f._replace(remedy=remedy) if f.code == "unknown-name" else f for f in error.findings
+        ) from None
     if endpoints:
         input_names, output_names = _chosen_names(endpoints, options)
         inputs = list(zip(input_names, module.main.inputs, strict=True))

@@ -31,6 +31,8 @@ _CHECKPOINT = (
     "restore it into its model, and export that as a SavedModel or a frozen GraphDef",
 )
 _CHECKPOINT_INDEX_END = b"\x57\xfb\x80\x8b\x24\x75\x47\xdb"
+_LFS_START = _PREAMBLE + rb"version https://git-lfs"
+_LFS_POINTER = ("a Git LFS pointer, not the file itself", "run `git lfs pull`")
 _EXPORT = "export it as TFLite or as a frozen TensorFlow graph"
 _UNPACK = "unpack it and give the model inside"
 
@@ -66,6 +68,11 @@ def sniff(source: Source) -> str:
     if known := _protobuf_format(source, head):
         return known
     raise _refusal(source.path, *_unmarked_foreign(source, head))
+
+
+def refuse_lfs_pointer(source: Source) -> None:
+    if re.match(_LFS_START, source.read(0, 64)):
+        raise _refusal(source.path, *_LFS_POINTER)
 
 
 def _refusal(path: str, what: str, remedy: str) -> ConverterError:
@@ -126,12 +133,13 @@ def _protobuf_format(source: Source, head: bytes) -> str | None:
 
 def _marked_foreign(source: Source, head: bytes) -> tuple[str, str] | None:
     """What a file that we do not read is, and what to do about it, where a mark or a fixed name tells."""
-    if re.match(_PREAMBLE + rb"version https://git-lfs", head):
-        return "a Git LFS pointer, not the model itself", "run `git lfs pull`"
+    if re.match(_LFS_START, head):
+        return _LFS_POINTER
     if head.startswith(b"PK\3\4") and b"/data.pkl" in head[:512]:
         return "a PyTorch file", _EXPORT
     if head.startswith((b"PK\3\4", b"PK\5\6")):
-        return "a zip archive", _UNPACK
+        is_whole = b"PK\5\6" in _tail(source, 1 << 17)
+        return ("a zip archive", _UNPACK) if is_whole else ("a zip archive or Keras file that is cut short", "")
     if head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[257:263] in (b"ustar\0", b"ustar "):
         return "a compressed file or tar archive", _UNPACK
     if (

@@ -79,6 +79,7 @@ def refusal(source):
         (b"\xef\xbb\xbf\n# nothing yet", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\r\noid sha256:00\r\nsize 1\r\n", "Git LFS pointer"),
         (zip_of("model.tflite"), "zip archive"),
+        (zip_of("config.json")[:-30], "cut short"),
         (zip_of("archive/data.pkl"), "PyTorch"),
         (gzip.compress(GRAPH.SerializeToString()), "compressed"),
         (tarfile.TarInfo("model.pb").tobuf(), "tar archive"),

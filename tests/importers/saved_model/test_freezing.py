@@ -1,3 +1,4 @@
+import shutil
 import sys
 
 import numpy as np
@@ -92,6 +93,18 @@ def test_missing_weights_are_an_error(saved, tmp_path, in_process):
         converter.load(tmp_path)
 
 
+def test_weights_that_git_lfs_has_not_fetched_are_named(saved, tmp_path):
+    copy = shutil.copytree(saved, tmp_path / "model [1]")
+    (copy / "variables/variables.data-00000-of-00001").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(converter.InvalidModelError, match="00001' is a Git LFS pointer"):
+        converter.load(copy)
+
+
+def test_a_wrong_name_lists_the_signatures(saved, in_process):
+    with pytest.raises(converter.OptionError, match=r"its outputs \['product', 'sum'\]"):
+        converter.load(saved, outputs=["total"])
+
+
 def test_a_crash_of_tensorflow_is_an_error(saved, monkeypatch):
     monkeypatch.setattr(process, "python_command", lambda *_: [sys.executable, "-c", "raise SystemExit('no AVX')"])
     with pytest.raises(converter.UnsupportedError, match="status 1: no AVX"):
@@ -102,11 +115,14 @@ def test_the_command_is_quiet_repeatable_and_takes_no_module_from_the_folder(sav
     (tmp_path / "tensorflow.py").write_text("raise SystemExit('imported')")
     command = ["convert", "--saved_model", "-i", saved, "-o", "a.circle", "--signature", "loop"]
     assert circleconv(*command, cwd=tmp_path).stderr == ""
-    batch = ["batch", saved.parent, "-o", "out", "--signature", "loop", "--incremental"]
+    shutil.copytree(saved.parent, tmp_path / "in")
+    batch = ["batch", "in", "-o", "out", "--signature", "loop", "--incremental"]
     circleconv(*batch, cwd=tmp_path)
     assert files_in(tmp_path / "out") == [".circleconv-state.json", "model.v2.circle"]
     assert (tmp_path / "a.circle").read_bytes() == (tmp_path / "out/model.v2.circle").read_bytes()
     assert b"1 skipped" in circleconv(*batch, cwd=tmp_path).stdout
+    (tmp_path / "in/model.v2/variables/variables.index").write_text("version https://git-lfs.github.com/spec/v1")
+    assert b"0 skipped" in circleconv(*batch, cwd=tmp_path, status=1).stdout
 
 
 @pytest.mark.parametrize("use_resource", [False, True])

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import converter
-from tests.support.bindings import converted, weights
+from tests.support.bindings import converted, plain, unpack, weights
 from tests.support.runtimes import HAS_ONERT, run_model
 
 FOLDER = Path(__file__).parents[2] / "recipes"
@@ -69,7 +69,7 @@ def test_example(name):
     model = converted(module, exact=name.endswith(".recipe"), validate=not is_broken)
     assert error_codes(converter.load(model)) == expected_codes
     recipe = converted(module, "recipe", validate=not is_broken)
-    assert converted(recipe, validate=not is_broken) == model
+    assert plain(unpack(converted(recipe, validate=not is_broken))) == plain(unpack(model))
     if is_broken:
         with pytest.raises(converter.InvalidModelError):
             converted(recipe)

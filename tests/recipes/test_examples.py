@@ -35,7 +35,8 @@ def branches(shape):
     return [([np.full(shape, True), x], f32([2, -4])), ([np.full(shape, False), x], f32([-1, 2]))]
 
 
-HOLE = [([i32(10)], i32(11)), ([i32(0)], i32(0))]
+# while_loop returns a list of one, which tf.identity packs into a vector.
+HOLE = [([i32(10)], i32([11])), ([i32(0)], i32([0]))]
 # Inputs, and the one output that they must give.
 RUNS = {
     "while/counter.recipe": [([i32(3)], i32(10)), ([i32(12)], i32(12))],

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from converter.runtimes.jobs import Arrays, FileJob
 
@@ -20,6 +21,7 @@ def prepare(job: FileJob) -> Callable[[Arrays], Arrays]:
         # A new interpreter each time, so that variables start afresh. Delegates round in their own ways.
         resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         interpreter = Interpreter(model_path=job.path, experimental_op_resolver_type=resolver)
+        feed = [_scalar_string(array.item()) if array.dtype == object and not array.ndim else array for array in feed]
         if job.signature is None:
             return _run_main(interpreter, feed)
         key, inputs, outputs = job.signature
@@ -27,6 +29,13 @@ def prepare(job: FileJob) -> Callable[[Arrays], Arrays]:
         return [np.asarray(results[name]) for name in outputs]
 
     return run
+
+
+def _scalar_string(text: bytes) -> NDArray[Any]:
+    """LiteRT copies a scalar's memory, which in an array of objects is a pointer."""
+    if not text:
+        raise ValueError("its Python API cannot pass an empty string as a scalar")
+    return np.array(text)
 
 
 def _run_main(interpreter: Any, feed: Arrays) -> Arrays:

@@ -30,7 +30,10 @@ def prepare(job: GraphJob) -> Callable[[Arrays], Arrays]:
     _imported(graph_def, graph, replaced)
     fetches = [replaced.get(tensor.name, tensor) for tensor in (_tensor(graph, name) for name in job.outputs)]
     pinned = {slots[name]: _pinned(value, _tensor(original, name)) for name, value in job.values.items()}
-    session = tf.compat.v1.Session(graph=graph)
+    # The reference is the graph as it is written. Grappler breaks some, such as `x + x` in a v1 cond.
+    config = tf.compat.v1.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    session = tf.compat.v1.Session(graph=graph, config=config)
 
     def run(feed: Arrays) -> Arrays:
         given = dict(pinned)

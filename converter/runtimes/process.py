@@ -17,7 +17,7 @@ from typing import IO, NamedTuple
 
 from converter.errors import Finding, UnsupportedError
 from converter.formats.child import python_command
-from converter.runtimes.jobs import Arrays, Job
+from converter.runtimes.jobs import Arrays, GraphJob, Job
 
 
 class Runtime(NamedTuple):
@@ -87,6 +87,8 @@ def _failure(runtime: str, cause: str) -> Finding:
 def _run_child(job: Job, feeds: Sequence[Arrays], seconds: float) -> tuple[list[Arrays | str], int, str]:
     """The replies that the child got to write, its exit status and its last words."""
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "3"}
+    if isinstance(job, GraphJob) and re.search(b"NCD?HW", job.content):
+        environment["TF_ENABLE_ONEDNN_OPTS"] = "1"  # Its plain CPU kernels take only channels last.
     with TemporaryFile() as replies, TemporaryFile() as log:
         try:
             status = subprocess.run(

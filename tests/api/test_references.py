@@ -45,6 +45,13 @@ def test_a_constant_as_the_input_of_a_loop(tmp_path):
     assert report and (report.source_runtime, report.runs) == ("TensorFlow", 1)
 
 
+def test_both_branches_of_a_cond_that_grappler_breaks(tmp_path):
+    source = ROOT / "recipes" / "tensorflow" / "cond_v1.pbtxt"
+    converter.convert(source, tmp_path / "m.circle")
+    report = converter.verify(source, tmp_path / "m.circle")
+    assert report and report.runs == 3
+
+
 def test_a_result_of_another_graph_is_refused(tmp_path):
     converter.convert(ROOT / "recipes" / "while" / "counter.recipe", tmp_path / "m.circle")
     with pytest.raises(converter.UnsupportedError, match="the graph has no tensor"):

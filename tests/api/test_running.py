@@ -7,6 +7,7 @@ from converter.runtimes import process
 from tests.support.runtimes import RUNTIMES, needs_onert
 from tests.support.verified_models import (
     against_the_alphabet,
+    constant,
     endless_loop,
     one_op,
     quantized,
@@ -48,6 +49,11 @@ def test_strings(tmp_path):
     words, picks = Value("words", "STRING", (3,)), Value("picks", "INT32", (2,))
     path = write(one_op("GATHER", [words, picks], Value("y", "STRING", (2,))), tmp_path / "m.tflite")
     assert converter.run(path, {"words": ["a", "", "né"], "picks": [2, 0]})["y"].tolist() == ["né".encode(), b"a"]
+
+
+def test_a_scalar_string(tmp_path):
+    module = one_op("RESHAPE", [Value("x", "STRING", ())], Value("y", "STRING", (1,)), [constant("s", [1], "int32")])
+    assert converter.run(write(module, tmp_path / "m.tflite"), {"x": "word"})["y"].tolist() == [b"word"]
 
 
 def test_the_seed_decides_the_inputs(tmp_path):

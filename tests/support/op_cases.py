@@ -1,225 +1,718 @@
-"""One-op models over types, ranks and kinds of operand, to hold a target's table against the real thing."""
+"""A TensorFlow function and its inputs for each op, with attributes that are not the defaults."""
 
-from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
+import tensorflow as tf
 
-from converter.ir import Graph, Module, Node, Value
+from tests.support.differential import bools, floats, ints
 
-# `q` marks a quantized type.
-DTYPES = ("float32", "int32", "int64", "bool", "quint8", "qint8", "qint16")
-
-
-@dataclass
-class Data:
-    """An operand of the type under test."""
-
-    shape: tuple
-    constant: bool = False
+raw = tf.raw_ops
+tf1 = tf.compat.v1
+CASES = {}
 
 
-@dataclass
-class Case:
-    op: str
-    # A Data, or an array, which is a constant unless its position is in `fed`.
-    operands: list
-    options: dict = field(default_factory=dict)
-    # None stands for the type under test.
-    results: tuple = (None,)
-    fed: tuple = ()
-    dtype: str = "float32"
-    version: int = 1
-
-    def build(self, shapes):
-        """The model with results of those shapes, and its inputs."""
-        generator = np.random.default_rng(1)
-        operands, inputs, feed = [], [], []
-        for position, operand in enumerate(self.operands):
-            is_data = isinstance(operand, Data)
-            array = _random(generator, self.dtype, operand.shape, self.op) if is_data else operand
-            value = Value.constant(f"in{position}", array)
-            if is_data:
-                value.quantization = _quantization(self.dtype)
-            elif position == 2 and self.op in _WITH_BIAS and self.dtype[0] == "q":
-                value = Value.constant("bias", array.astype("int64" if self.dtype == "qint16" else "int32"))
-                value.quantization = {"scale": [1 / 256], "zero_point": [0]}
-            if position in self.fed or (is_data and not operand.constant):
-                value.data = None
-                inputs.append(value)
-                feed.append(array)
-            operands.append(value)
-        outputs = []
-        for position, (dtype, shape) in enumerate(zip(self.results, shapes, strict=True)):
-            dtype = dtype or self.dtype
-            quantization = _quantization(dtype, self.op)
-            outputs.append(Value(f"out{position}", dtype.removeprefix("q").upper(), shape, None, quantization))
-        return Module(
-            [Graph("main", inputs, outputs, [Node(self.op, operands, outputs, self.options, version=self.version)])]
-        ), feed
+def case(name, function, *inputs, batch=None, tolerance=1e-5):
+    """`batch` lists the inputs whose first dim is left unknown in a second run. By default it is the first input."""
+    assert name not in CASES, name
+    CASES[name] = function, inputs, (0,) if batch is None else batch, tolerance
 
 
-_WITH_BIAS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
-_POSITIVE = ("LOG", "SQRT", "RSQRT", "POW")
+X, Y = floats(3, 4), floats(3, 4, seed=1)
+POSITIVE, UNIT = floats(3, 4, low=0.1), floats(3, 4, low=-0.99, high=0.99)
+N, DIVISOR = ints(3, 4), np.array([3, -3, 2, -7], np.int32)
+SPECIAL = np.array([[0, -0.0, np.inf, -np.inf], [np.nan, 1e-8, -1e-8, 0.5], [1.5, 2.5, -0.5, -2.5]], np.float32)
+WIDE = np.array([[-80, -20, -1e-3, 0], [1e-6, 0.29, 0.31, 4], [9, 20, 80, -3]], np.float32)
+CUBE, IMAGE, VOLUME = floats(3, 4, 5), floats(2, 7, 8, 4), floats(2, 5, 6, 4, 3)
 
-
-def _random(generator, dtype, shape, op):
-    """Of both signs where the op allows it, and never 0, which integers cannot be divided by."""
-    if dtype == "bool":
-        return np.asarray(generator.random(shape) < 0.5)
-    numbers = generator.uniform(1, 4 if op == "POW" else 9, shape)
-    if "EQUAL" in op:
-        numbers = numbers // 5 + 1
-    if op not in _POSITIVE:
-        numbers = numbers * generator.choice([-1, 1], shape)
-    return np.asarray(numbers + (128 if dtype == "quint8" else 0)).astype(dtype.removeprefix("q"))
-
-
-def _quantization(dtype, result_of=""):
-    if dtype[0] != "q":
-        return None
-    scale, zero = 1 / 16, 128 if dtype == "quint8" else 0
-    steps = 65536 if dtype == "qint16" else 256
-    if result_of in ("SOFTMAX", "LOGISTIC"):
-        scale, zero = (2 / steps, 0) if dtype == "qint16" else (1 / steps, zero - 128)
-    elif result_of in ("TANH", "L2_NORMALIZATION"):
-        scale = 2 / steps
-    elif result_of == "LOG_SOFTMAX":
-        zero += 127
-    return {"scale": [scale], "zero_point": [zero]}
-
-
-def ints(*values):
-    return np.array(values, "int32")
-
-
-def scalar(value, dtype="int32"):
-    return np.array(value, dtype)
-
-
-def shape_of(rank):
-    return (2, 3, 2, 4, 2, 3)[:rank]
-
-
-def cases_of_rank(rank):
-    """A case for each op that takes data of any rank."""
-    shape = shape_of(rank)
-    x, cases = Data(shape), []
-    unary = (
-        "ABS CEIL COS ELU EXP FLOOR GELU HARD_SWISH LOG LOGICAL_NOT LOGISTIC NEG RELU RELU6 RELU_N1_TO_1 ROUND RSQRT "
-        "SIGN SIN SQRT SQUARE TANH ZEROS_LIKE"
+# Element-wise
+for op in ["Abs", "Neg", "Square", "Sin", "Cos", "Tan", "Exp", "Reciprocal", "Inv", "Relu", "Relu6", "Elu", "Softsign"]:
+    case(op, lambda x, op=op: getattr(raw, op)(**{"features" if op[:3] in ("Rel", "Elu", "Sof") else "x": x}), X * 4)
+for op in ["Tanh", "Sigmoid", "Erf", "Erfc", "Expm1", "Sinh", "Cosh", "Asinh", "Atan"]:
+    case(op, lambda x, op=op: getattr(raw, op)(x=x), WIDE)
+for op in ["Sqrt", "Rsqrt", "Log", "Log1p"]:
+    case(op, lambda x, op=op: getattr(raw, op)(x=x), POSITIVE)
+for op in ["Asin", "Acos", "Atanh"]:
+    case(op, lambda x, op=op: getattr(raw, op)(x=x), UNIT)
+for op in ["Sign", "Floor", "Ceil", "Round", "Rint", "IsNan", "IsInf", "IsFinite", "ZerosLike", "OnesLike"]:
+    case(op, lambda x, op=op: getattr(raw, op)(x=x), SPECIAL)
+for op in ["Abs", "Neg", "Square", "Sign", "Invert", "Round"]:
+    case(f"{op}-int", lambda x, op=op: getattr(raw, op)(x=x), N)
+case("Acosh", tf.acosh, POSITIVE + 1)
+case("Log1p-tiny", lambda x: (tf.math.log1p(x) * 1e6, tf.math.expm1(x) * 1e6, tf.math.erf(x) * 1e6), X * 1e-7)
+case("Selu", tf.nn.selu, WIDE)
+case("Softplus", tf.nn.softplus, WIDE)
+case("LeakyRelu", lambda x: (tf.nn.leaky_relu(x, 0.3), tf.nn.leaky_relu(x, 1.5)), X)
+case("Relu-int", lambda x: (tf.nn.relu(x), tf.nn.relu6(x)), N)
+case("Softmax", lambda x: (raw.Softmax(logits=x), raw.LogSoftmax(logits=x)), CUBE)
+case("Softmax-axis", lambda x: tf.nn.softmax(x, 1), IMAGE)
+case("SoftmaxCrossEntropy", lambda x: raw.SoftmaxCrossEntropyWithLogits(features=x, labels=tf.nn.softmax(x * x)), X)
+case(
+    "SparseCrossEntropy",
+    lambda x, y: raw.SparseSoftmaxCrossEntropyWithLogits(features=x, labels=y),
+    X,
+    ints(3, low=0, high=4),
+    batch=(0, 1),
+)
+ARITHMETIC = [
+    "Add",
+    "AddV2",
+    "Sub",
+    "Mul",
+    "Div",
+    "FloorDiv",
+    "FloorMod",
+    "Mod",
+    "TruncateMod",
+    "TruncateDiv",
+    "Maximum",
+    "Minimum",
+]
+for op in [*ARITHMETIC, "SquaredDifference", "Less", "LessEqual", "Greater", "GreaterEqual", "Equal", "NotEqual"]:
+    case(op, lambda x, y, op=op: getattr(raw, op)(x=x, y=y), np.round(X * 4) / 2, DIVISOR.astype(np.float32) / 2)
+    case(f"{op}-int", lambda x, y, op=op: getattr(raw, op)(x=x, y=y), N, DIVISOR)
+for op in ["AddV2", "Mul", "FloorMod", "Maximum", "Less"]:
+    case(
+        f"{op}-int64",
+        lambda x, y, op=op: getattr(raw, op)(x=x, y=y),
+        N.astype(np.int64) << 33,
+        DIVISOR.astype(np.int64),
     )
-    cases += [Case(op, [x]) for op in unary.split()]
-    binary = "ADD SUB MUL DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM POW SQUARED_DIFFERENCE LOGICAL_AND LOGICAL_OR"
-    comparisons = "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL"
-    for other in (x, Data(tuple(dim if axis % 2 else 1 for axis, dim in enumerate(shape)))):
-        cases += [Case(op, [x, other]) for op in binary.split()]
-        cases += [Case(op, [x, other], results=("bool",)) for op in comparisons.split()]
-        cases.append(Case("SELECT_V2", [np.indices(shape).sum(0) % 2 == np.array(0), x, other], fed=(0,)))
-    cases += [
-        Case("ADD_N", [x, x, x]),
-        Case("LEAKY_RELU", [x], {"alpha": 0.25}),
-        Case("SELECT", [np.indices(shape).sum(0) % 2 == np.array(0), x, x], fed=(0,)),
-        Case("RESHAPE", [x, ints(-1)]),
-        Case("EXPAND_DIMS", [x, scalar(0)]),
-        Case("SHAPE", [x], {"out_type": "INT32"}, ("int32",)),
-        Case("RANK", [x], results=("int32",)),
-        Case("PACK", [x, x], {"values_count": 2, "axis": 0}),
-        Case("BROADCAST_TO", [Data(shape[1:]), ints(*shape)], version=2),
-        Case("FILL", [ints(*shape), Data((), True)]),
-        Case("SQUEEZE", [Data((1, *shape[1:]))], {"squeeze_dims": [0]}),
-        Case("QUANTIZE", [x], results=("qint8",)),
-        Case("DEQUANTIZE", [x], results=("float32",)),
-        *(Case("CAST", [x], results=(dtype,)) for dtype in ("float32", "int32", "int64", "bool")),
-    ]
-    if rank == 0:
-        return cases
-    last, zeros, ones = rank - 1, ints(*[0] * rank), ints(*[1] * rank)
-    paddings = np.ones((rank, 2), "int32")
-    for op in ["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "REDUCE_ANY", "REDUCE_ALL"]:
-        cases += [Case(op, [x, ints(last)], {"keep_dims": True}), Case(op, [x, ints(0)], {"keep_dims": True})]
-    return [
-        *cases,
-        *(Case(op, [x, scalar(last)], {"output_type": "INT32"}, ("int32",)) for op in ("ARG_MAX", "ARG_MIN")),
-        Case("SOFTMAX", [x], {"beta": 1.0}),
-        Case("LOG_SOFTMAX", [x]),
-        Case("L2_NORMALIZATION", [x]),
-        Case("CONCATENATION", [x, x], {"axis": last}),
-        Case("GATHER", [x, ints(1, 0)], {"axis": last}),
-        Case("GATHER_ND", [x, ints([1], [0])]),
-        Case("PAD", [x, paddings]),
-        Case("PADV2", [x, paddings, Data((), True)]),
-        Case("MIRROR_PAD", [x, paddings]),
-        Case("REVERSE_V2", [x, ints(last)]),
-        Case("SLICE", [x, ones, ints(*[-1] * rank)]),
-        Case("STRIDED_SLICE", [x, ones, ints(*shape), ones]),
-        Case("SPLIT", [scalar(0), x], {"num_splits": 2}, (None, None)),
-        Case("SPLIT_V", [x, ints(1, 1), scalar(0)], {"num_splits": 2}, (None, None)),
-        Case("UNPACK", [x], {"num": 2, "axis": 0}, (None, None)),
-        Case("TILE", [x, ones * 2]),
-        Case("TRANSPOSE", [x, ints(*reversed(range(rank)))]),
-        Case("TOPK_V2", [x, scalar(2)], results=(None, "int32")),
-        Case("CUMSUM", [x, scalar(0)]),
-        Case(
-            "ONE_HOT", [np.ones(shape[1:], "int32"), scalar(3), Data((), True), Data((), True)], {"axis": -1}, fed=(0,)
+for dtype in ["int8", "uint8", "int16", "float16"]:
+    case(
+        f"arithmetic-{dtype}",
+        lambda x: (x * x + x, tf.maximum(x, x * x), x < 3, tf.reduce_sum(x, 1)),
+        (N * 9).astype(dtype),
+        tolerance=2e-3,
+    )
+case("RealDiv", lambda x, y: (raw.RealDiv(x=x, y=y), raw.Xdivy(x=tf.round(x), y=y * tf.round(x))), X, Y[0])
+for op in ["DivNoNan", "MulNoNan"]:
+    case(op, lambda x, y, op=op: getattr(raw, op)(x=x, y=y), np.round(X), np.array([0, 2, -1, 0], np.float32))
+for op in ["Xlogy", "Xlog1py"]:
+    case(op, lambda x, y, op=op: getattr(raw, op)(x=x, y=y), np.round(X), POSITIVE[0])
+case("Pow", lambda x, y: (x**y, x**2.0), POSITIVE, Y[0])
+case("Pow-int", lambda x: x**3, N)
+case("Atan2", tf.atan2, X, Y[0])
+case("index-arithmetic", lambda x: (tf.argmax(x, 1) // 2, tf.argmax(x, 1) % 2), X)
+case(
+    "high-rank",
+    lambda x, y: (tf.maximum(x, y), x < y, tf.where(x < y, x, 0.0), tf.minimum(x, 0.5)),
+    VOLUME,
+    floats(6, 1, 3),
+)
+case("ApproximateEqual", lambda x: raw.ApproximateEqual(x=x, y=tf.round(x), tolerance=0.3), X)
+case("Logical", lambda x, y: (x & y, x | y, ~x, x ^ y, tf.equal(x, y)), bools(3, 4), bools(4))
+case("BitwiseXor", lambda x, y: (tf.bitwise.bitwise_xor(x, y), tf.bitwise.right_shift(x, 2)), N, DIVISOR)
+case("AddN", lambda x: (tf.add_n([x, x * x, -x]), raw.AccumulateNV2(inputs=[x, x], shape=[None, 4]))[0], X)
+case("ClipByValue", lambda x: raw.ClipByValue(t=x, clip_value_min=-0.5, clip_value_max=1.0), X)
+case(
+    "Select",
+    lambda c, x: (raw.Select(condition=c, x=x, y=-x), raw.Select(condition=x > 0, x=x, y=x * x)),
+    bools(3),
+    X,
+    batch=(0, 1),
+)
+for dtype in ["float32", "int32", "int64", "bool"]:
+    case(f"SelectV2-{dtype}", tf.where, bools(3, 1), ints(4).astype(dtype), ints(1, 4, seed=2).astype(dtype))
+case("Cast", lambda x: [tf.cast(x, dtype) for dtype in ("int32", "int64", "bool", "float16")], X * 3)
+case("Cast-chain", lambda x: tf.cast(tf.cast(tf.cast(x, tf.int8), tf.int32), tf.float32), N * 50)
+case("Bitcast", lambda x: (tf.bitcast(x, tf.int32), tf.bitcast(x, tf.uint8)), X)
+case("Bucketize", lambda x: raw.Bucketize(input=tf.round(x), boundaries=[-1, 0, 0.5]), X)
+case("Complex", lambda x: (tf.math.real(x), tf.math.imag(x), tf.abs(x)), (X + 1j * Y).astype(np.complex64))
+case(
+    "strings",
+    lambda x: (tf.equal(x, "b"), tf.gather(x, [1, 0]), tf.gather(["p", "qq"], tf.cast(tf.equal(x, "b"), tf.int32))),
+    np.array([b"a", b"b", b"c"], object),
+)
+case(
+    "dropped",
+    lambda x: tf.stop_gradient(tf.debugging.check_numerics(raw.Snapshot(input=tf.identity_n([x, x])[1]), "")),
+    X,
+)
+case("EnsureShape", lambda x: tf.ensure_shape(x, [None, 4]), X)
+
+# Reductions
+for op in ["Sum", "Mean", "Prod", "Max", "Min"]:
+    for label, data in (("", IMAGE / 2), ("-int", ints(2, 3, 2, 3, low=-2, high=4)), ("-rank5", VOLUME / 2)):
+        case(
+            op + label,
+            lambda x, op=op: [
+                getattr(raw, op)(input=x, axis=axis, keep_dims=keep)
+                for axis, keep in (
+                    ([-1], False),
+                    ([1, 2], True),
+                    ([0, -2], False),
+                    (1, False),
+                    (np.zeros(0, "i"), False),
+                )
+            ],
+            data,
+            tolerance=1e-4,
+        )
+case("Any", lambda x: (tf.reduce_any(x, -1), tf.reduce_all(x, [0, 2], True), tf.reduce_all(x)), bools(3, 4, 2))
+case("Norms", lambda x: (tf.math.reduce_euclidean_norm(x, -1), tf.nn.l2_loss(x)), CUBE)
+case("l2_normalize", lambda x: (tf.math.l2_normalize(x), tf.math.l2_normalize(x, -1)), CUBE)
+case("Arg", lambda x: (tf.argmax(x, -1), tf.argmin(x, 1, tf.int32), tf.argmax(tf.round(x), 0)), CUBE)
+case(
+    "Cumsum",
+    lambda x: [tf.cumsum(x, axis, *flags) for axis, *flags in ((0, False, False), (-1, True, False), (1, True, True))],
+    CUBE,
+)
+case("TopK", lambda x: (tf.math.top_k(x, 2), tf.math.top_k(tf.round(x), 3, index_type=tf.int64)), CUBE)
+case("InTopK", lambda x, y: tf.math.in_top_k(y, tf.round(x), 2), X, ints(3, low=0, high=5), batch=(0, 1))
+case("Unique", lambda x: tf.unique(x, tf.int64), ints(9, low=-2, high=3))
+
+# Layout
+case(
+    "Shape",
+    lambda x: (tf.shape(x), tf.shape(x, tf.int64), raw.Size(input=x), raw.Rank(input=x), raw.ShapeN(input=[x, x[0]])),
+    CUBE,
+)
+case(
+    "Reshape",
+    lambda x: (
+        tf.reshape(x, [-1, 2, 10]),
+        tf.reshape(x, [tf.shape(x)[0], -1]),
+        tf.reshape(x, tf.constant([-1], tf.int64)),
+        tf.reshape(x[0, 0, :1], []),
+    ),
+    CUBE,
+)
+case("Reshape-run-time", tf.reshape, CUBE, np.array([5, -1], np.int32))
+case(
+    "ExpandDims",
+    lambda x: (tf.expand_dims(x, -1), tf.expand_dims(x, 1), tf.squeeze(x[:, None, :, None], [-2, 1])),
+    CUBE,
+)
+case("Squeeze", tf.squeeze, floats(1, 3, 1), batch=())
+case(
+    "Transpose",
+    lambda x: (
+        tf.transpose(x, [2, 0, 1]),
+        tf.transpose(x),
+        raw.ConjugateTranspose(x=x, perm=[1, 0, 2]),
+        tf.transpose(x > 0),
+    ),
+    CUBE,
+)
+case(
+    "Concat",
+    lambda x: (tf.concat([x, -x, x[:, :0]], -2), raw.Concat(concat_dim=0, values=[x, x]), tf.concat([x > 0, x < 1], 2)),
+    CUBE,
+)
+case(
+    "Pack", lambda x: (tf.stack([x, -x], -1), tf.stack([x], 1), tf.unstack(x, axis=-2), tf.stack([x > 0, x < 1])), CUBE
+)
+case("Split", lambda x: (tf.split(x, 2, -2), tf.split(x, [1, -1, 2], 2), tf.split(x, [1, -1], 0)), CUBE)
+case("SplitV-run-time", lambda x, sizes: tf.split(x, sizes, 2, num=2), CUBE, np.array([-1, 2], np.int32))
+case(
+    "Slice",
+    lambda x: (tf.slice(x, [1, 0, 2], [-1, 3, 2]), tf.slice(tf.cast(x * 9, tf.int32), [0, 1, 0], [1, -1, -1])),
+    CUBE,
+)
+case(
+    "Slice-run-time",
+    lambda x, at: (tf.slice(x, at, [1, 2, -1]), tf.slice(x, [0, 0, 0], at * 2 - 1)),
+    CUBE,
+    np.array([1, 0, 2], np.int32),
+)
+case("StridedSlice", lambda x: (x[..., None, 1], x[-1, ::-2], x[1:, None, :-1, 4:0:-3], x[:, 2], (x > 0)[::2, 1]), CUBE)
+case(
+    "StridedSlice-run-time",
+    lambda x, i: (x[i], x[:, i:], x[..., :i], x[::i], x[:, i, 1:3], x[:, 9:i]),
+    CUBE,
+    np.int32(-2),
+)
+case("StridedSlice-rank6", lambda x: x[:, 1, ::2, :, -1:, None], floats(2, 2, 3, 2, 3, 2))
+case(
+    "Tile",
+    lambda x: (
+        tf.tile(x, [2, 1, 3]),
+        tf.tile(tf.cast(x * 9, tf.int32), [1, 2, 1]),
+        tf.tile(x[:1], [tf.shape(x)[0], 1, 1]),
+    ),
+    CUBE,
+)
+for mode in ["CONSTANT", "REFLECT", "SYMMETRIC"]:
+    case(f"Pad-{mode}", partial(tf.pad, paddings=[[1, 0], [0, 0], [2, 3]], mode=mode), CUBE)
+case(
+    "PadV2",
+    lambda x: (
+        tf.pad(x, [[0, 1], [2, 0]], constant_values=-1.5),
+        tf.pad(tf.cast(x * 9, tf.int32), [[1, 1], [0, 2]], constant_values=7),
+    ),
+    X,
+)
+case("Pad-rank5", lambda x: tf.pad(x, [[0, 0], [1, 1], [0, 2], [0, 0], [1, 0]]), VOLUME)
+case(
+    "Fill",
+    lambda x: (
+        tf.fill(tf.shape(x), x[0, 0]),
+        tf.fill([2, tf.shape(x)[0]], True),
+        raw.Empty(shape=tf.shape(x), dtype=tf.int32, init=True),
+    ),
+    X,
+)
+case(
+    "Range",
+    lambda x, n: (
+        tf.range(tf.shape(x)[0]),
+        tf.range(n, -3, -2),
+        tf.range(0.5, 2.2, 0.3),
+        tf.range(tf.cast(n, tf.int64)),
+    ),
+    X,
+    np.int32(4),
+)
+case("LinSpace", lambda x: raw.LinSpace(start=x[0, 0], stop=x[0, 1], num=5), X)
+case(
+    "BroadcastTo",
+    lambda x: (tf.broadcast_to(x, [2, tf.shape(x)[0], 4]), raw.BroadcastArgs(s0=tf.shape(x), s1=[5, 1, 1])),
+    X,
+)
+case("ListDiff", lambda x: raw.ListDiff(x=x, y=[1, -2]), ints(9, low=-2, high=3))
+case("empty", lambda x: (tf.reshape(x[:0], [4, 0]), tf.transpose(x[:, :0]), tf.reduce_sum(x[:, :0], 1)), X, batch=())
+
+# Gathering and scattering
+case(
+    "Gather",
+    lambda x, i: (
+        tf.gather(x, i, axis=-1),
+        raw.Gather(params=x, indices=[2, 0]),
+        tf.gather(x, tf.cast(i, tf.int64), axis=1),
+    ),
+    CUBE,
+    ints(2, 3, low=0, high=4),
+)
+case(
+    "Gather-batch",
+    lambda x, i: [
+        raw.GatherV2(params=x, indices=i, axis=axis, batch_dims=dims)
+        for axis, dims in ((1, 1), (2, 1), (-1, 2), (2, -1))
+    ],
+    floats(2, 3, 4, 3),
+    ints(2, 3, 2, low=0, high=3),
+    batch=(0, 1),
+)
+case(
+    "GatherNd",
+    lambda x, i: (tf.gather_nd(x, i), tf.gather_nd(x, i[..., :1]), tf.gather_nd(x, i[0, 0])),
+    CUBE,
+    ints(2, 3, 2, low=0, high=3),
+)
+case("Where", lambda x: (tf.where(x > 0), tf.where(tf.round(x)), tf.boolean_mask(x, x[:, 0] > 0)), X)
+case(
+    "OneHot",
+    lambda i: (tf.one_hot(i, 5), tf.one_hot(i, 3, 7, -1, axis=0), tf.one_hot(tf.cast(i, tf.int64), 4, axis=1)),
+    ints(3, 2, low=-1, high=6),
+)
+case(
+    "Reverse",
+    lambda x: (
+        tf.reverse(x, [0, -1]),
+        raw.Reverse(tensor=x, dims=[False, True, True]),
+        tf.reverse(tf.cast(x * 9, tf.int32), [0]),
+    ),
+    CUBE,
+)
+case(
+    "ReverseSequence",
+    lambda x, n: (tf.reverse_sequence(x, n, 2, 0), tf.reverse_sequence(tf.transpose(x, [1, 0, 2]), n, 0, 1)),
+    CUBE,
+    np.array([4, 0, 2]),
+    batch=(0, 1),
+)
+case("Roll", lambda x: tf.roll(x, [1, -7], [0, -1]), CUBE)
+case("DynamicPartition", lambda x, p: tf.dynamic_partition(x, p, 3), CUBE, np.array([2, 0, 2], np.int32), batch=(0, 1))
+case(
+    "DynamicStitch",
+    lambda x, i: (
+        tf.dynamic_stitch([i, [1, 3]], [x, x[:2] * 2]),
+        raw.ParallelDynamicStitch(indices=[[2, 0, 1]], data=[x]),
+    ),
+    X,
+    np.array([3, 0, 2], np.int32),
+    batch=(),
+)
+PLACES = np.array([[2, 1], [0, 3], [2, 1]], np.int32)
+case(
+    "ScatterNd",
+    lambda u, i: (tf.scatter_nd(i, u, [3, 4, 4]), tf.scatter_nd(i[:, :1], u, [5, 4])),
+    X,
+    PLACES,
+    batch=(0, 1),
+)
+case("ScatterNd-large", lambda u, i: tf.scatter_nd(i, u, [300, 40, 4]), X, PLACES, batch=())
+case(
+    "TensorScatter",
+    lambda x, i, u: (
+        tf.tensor_scatter_nd_add(x, i, u),
+        tf.tensor_scatter_nd_sub(x, i, u),
+        tf.tensor_scatter_nd_update(x, i, u),
+    ),
+    CUBE,
+    PLACES,
+    floats(3, 5),
+)
+case(
+    "SparseToDense",
+    lambda i, v: raw.SparseToDense(
+        sparse_indices=i, output_shape=[3, 4], sparse_values=v, default_value=-1.0, validate_indices=False
+    ),
+    PLACES[:2],
+    floats(2),
+    batch=(),
+)
+case(
+    "SparseTensorDenseAdd",
+    lambda x, i, v: raw.SparseTensorDenseAdd(a_indices=i, a_values=v, a_shape=[3, 4], b=x),
+    X,
+    PLACES,
+    floats(3),
+    batch=(),
+)
+case("InvertPermutation", tf.math.invert_permutation, np.array([2, 0, 3, 1], np.int32), batch=())
+for combiner in ["sum", "prod", "max", "min", "mean"]:
+    case(
+        f"Segment-{combiner}",
+        getattr(tf.math, f"segment_{combiner}"),
+        floats(5, 2),
+        np.array([0, 0, 2, 3, 3], np.int32),
+        batch=(0, 1),
+    )
+    case(
+        f"UnsortedSegment-{combiner}",
+        partial(getattr(tf.math, f"unsorted_segment_{combiner}"), num_segments=4),
+        floats(5, 2),
+        np.array([3, 0, -1, 3, 1], np.int32),
+        batch=(0, 1),
+    )
+
+# Matrices
+case(
+    "MatrixDiag",
+    lambda x: (
+        tf.linalg.diag(x),
+        tf.linalg.diag(x, k=-1, padding_value=9),
+        tf.linalg.diag(x, k=1, num_rows=4, num_cols=6),
+        raw.MatrixDiag(diagonal=x),
+    ),
+    X,
+)
+case(
+    "MatrixSetDiag",
+    lambda x: (
+        tf.linalg.set_diag(x, x[..., 0] * 9),
+        tf.linalg.set_diag(x, x[:, :3, 0] * 9, k=-1),
+        raw.MatrixSetDiag(input=x, diagonal=x[..., 1]),
+    ),
+    CUBE,
+)
+case(
+    "MatrixDiagPart", lambda x: (tf.linalg.diag_part(x), tf.linalg.diag_part(x, k=2), raw.MatrixDiagPart(input=x)), CUBE
+)
+case("Diag", lambda x: (raw.Diag(diagonal=x), raw.DiagPart(input=x[:, :3])), X, batch=())
+case("MatrixBandPart", lambda x: (tf.linalg.band_part(x, 1, -1), tf.linalg.band_part(x, 0, 2)), CUBE)
+W = floats(4, 5)
+case(
+    "MatMul",
+    lambda x: (
+        x @ W,
+        tf.matmul(x, W.T, transpose_b=True),
+        tf.matmul(x, x, transpose_a=True),
+        tf.matmul(W, x, True, True),
+    ),
+    X,
+)
+case("MatMul-int", lambda x: tf.matmul(x, x, transpose_b=True), N)
+case(
+    "BatchMatMul",
+    lambda x: (
+        raw.BatchMatMul(x=x, y=x, adj_y=True),
+        tf.matmul(x, W, adjoint_a=False, adjoint_b=True),
+        tf.matmul(floats(1, 2, 4), x),
+        raw.BatchMatMulV3(x=x, y=x[:1], Tout=tf.float32, adj_x=True),
+    ),
+    CUBE,
+)
+case("BatchMatMul-rank5", lambda x, y: tf.matmul(x, y), VOLUME, floats(6, 3, 2))
+for equation, *shapes in [
+    ("abc,cd->abd", (2, 3, 4), (4, 5)), ("bthd,bshd->bhts", (2, 3, 4, 5), (2, 6, 4, 5)), ("...ij,...jk->...ki", (2, 3, 4, 5), (3, 5, 2)),
+    ("ab,cd->db", (2, 3), (4, 5)), ("ab,b->", (2, 3), (3,)), ("abc->ca", (2, 3, 4)), ("abcd,cde->abe", (2, 3, 4, 5), (4, 5, 6)),
+]:  # fmt: skip
+    case(
+        f"Einsum-{equation}",
+        lambda *x, equation=equation: raw.Einsum(inputs=x, equation=equation),
+        *(floats(*shape) for shape in shapes),
+        batch=(0, 1) if equation.startswith("bthd") else None,
+        tolerance=1e-4,
+    )
+
+# Convolutions and pools
+K, DEPTHWISE = floats(3, 2, 4, 6), floats(2, 3, 4, 2)
+EXPLICIT = [[0, 0], [1, 2], [0, 3], [0, 0]]
+for label, options in {
+    "same": {"strides": [2, 3], "padding": "SAME"},
+    "valid": {"strides": [1, 2], "padding": "VALID"},
+    "dilated": {"strides": 1, "padding": "SAME", "dilations": [2, 3]},
+    "explicit": {"strides": 2, "padding": EXPLICIT},
+}.items():
+    case(f"Conv2D-{label}", partial(tf.nn.conv2d, filters=K, **options), IMAGE, tolerance=1e-4)
+    case(
+        f"Conv2DBackpropInput-{label}",
+        lambda x, options=options: (
+            tf.nn.conv2d_transpose(tf.nn.conv2d(x, K, **options), K, tf.shape(x), **options)
+            if "dilations" not in options
+            else tf.nn.atrous_conv2d_transpose(tf.nn.conv2d(x, K, 1, "SAME"), K, [2, 7, 8, 4], 2, "SAME")
         ),
-        Case("DYNAMIC_UPDATE_SLICE", [x, Data((1, *shape[1:])), zeros]),
-        *([Case("BATCH_MATMUL", [x, Data((*shape[:-2], shape[-1], 2))])] if rank > 1 else []),
-        Case("FULLY_CONNECTED", [x, Data((4, shape[-1]), True), np.ones(4, "float32")]),
-    ]
+        IMAGE,
+        tolerance=1e-3,
+        batch=() if label == "dilated" else None,
+    )
+case("Conv2D-run-time-filter", lambda x, k: tf.nn.conv2d(x, k, 1, "SAME"), IMAGE, K, tolerance=1e-4)
+case(
+    "Conv2D-groups",
+    lambda x: (tf.nn.conv2d(x, K[:, :, :2], 1, "SAME"), tf.nn.conv2d(x, floats(2, 2, 1, 8), 1, "VALID")),
+    IMAGE,
+    tolerance=1e-4,
+)
+case(
+    "conv1d",
+    lambda x: (tf.nn.conv1d(x, floats(2, 5, 3), 2, "SAME"), tf.nn.convolution(x, floats(2, 5, 3), dilations=2)),
+    CUBE,
+    tolerance=1e-4,
+)
+case(
+    "atrous", lambda x: [tf.nn.atrous_conv2d(x, K, 2, padding) for padding in ("SAME", "VALID")], IMAGE, tolerance=1e-4
+)
+case(
+    "Depthwise",
+    lambda x: [
+        tf.nn.depthwise_conv2d(x, DEPTHWISE, [1, step, step, 1], padding, dilations=rates)
+        for step, padding, rates in ((2, "SAME", None), (1, "VALID", [2, 2]), (2, EXPLICIT, None))
+    ],
+    IMAGE,
+    tolerance=1e-4,
+)
+case(
+    "Depthwise-stride-and-dilation",
+    lambda x: tf.nn.depthwise_conv2d(x, DEPTHWISE, [1, 2, 2, 1], "SAME", dilations=[2, 2]),
+    floats(1, 12, 12, 4),
+    tolerance=1e-4,
+)
+K3 = floats(2, 3, 2, 3, 4)
+case(
+    "Conv3D",
+    lambda x: (
+        tf.nn.conv3d(x, K3, [1, 2, 1, 2, 1], "SAME"),
+        tf.nn.conv3d(x, K3, [1, 1, 2, 1, 1], "VALID"),
+        tf.nn.convolution(x, K3, padding="SAME", dilations=[2, 1, 2]),
+    ),
+    VOLUME,
+    tolerance=1e-4,
+)
+case(
+    "Conv3DBackpropInput",
+    lambda x: tf.nn.conv3d_transpose(
+        tf.nn.conv3d(x, K3, [1, 2, 1, 2, 1], "SAME"), K3, tf.shape(x), [1, 2, 1, 2, 1], "SAME"
+    ),
+    VOLUME,
+    tolerance=1e-3,
+)
+case("Conv", lambda x: raw.Conv(input=x, filter=K, strides=[1, 2, 1, 1], padding="SAME"), IMAGE, tolerance=1e-4)
+case(
+    "Dilation2D",
+    lambda x: [
+        tf.nn.dilation2d(x, K[..., 0], [1, 2, 1, 1], padding, "NHWC", [1, 1, 2, 1]) for padding in ("SAME", "VALID")
+    ],
+    IMAGE,
+)
+for kind in ["max", "avg"]:
+    case(
+        f"{kind}_pool",
+        lambda x, kind=kind: [
+            getattr(tf.nn, f"{kind}_pool2d")(x, [3, 2], [2, 3], padding) for padding in ("SAME", "VALID")
+        ],
+        IMAGE,
+    )
+    case(
+        f"{kind}_pool3d",
+        lambda x, kind=kind: [
+            getattr(tf.nn, f"{kind}_pool3d")(x, [2, 3, 2], [2, 1, 3], padding) for padding in ("SAME", "VALID")
+        ],
+        VOLUME,
+    )
+case("MaxPool-explicit", lambda x: tf.nn.max_pool2d(x - 3, 3, 2, [[0, 0], [1, 2], [0, 1], [0, 0]]), IMAGE)
+case(
+    "MaxPoolV2",
+    lambda x: [
+        raw.MaxPoolV2(input=x, ksize=size, strides=size, padding="VALID") for size in ([1, 2, 2, 1], [1, 1, 1, 2])
+    ],
+    IMAGE,
+)
+case(
+    "MaxPoolWithArgmax",
+    lambda x: [
+        tf.nn.max_pool_with_argmax(tf.round(x), [3, 2], 2, padding, include_batch_in_index=flag)
+        for padding, flag in (("SAME", True), ("VALID", False))
+    ],
+    IMAGE,
+)
+STATISTICS = {
+    "scale": floats(4),
+    "offset": floats(4, seed=1),
+    "mean": floats(4, seed=2),
+    "variance": floats(4, low=0.1),
+}
+for op in ["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"]:
+    case(op, lambda x, op=op: getattr(raw, op)(x=x, **STATISTICS, epsilon=0.01, is_training=False)[0], IMAGE)
+case(
+    "FusedBatchNorm-training",
+    lambda x: [raw.FusedBatchNormV3(x=x, **STATISTICS, exponential_avg_factor=rate)[:3] for rate in (1, 0.25)],
+    IMAGE,
+    tolerance=1e-4,
+)
+case(
+    "FusedBatchNorm-NCHW",
+    lambda x: raw.FusedBatchNormV3(x=x, **STATISTICS, is_training=False, data_format="NCHW")[0],
+    floats(2, 4, 3, 5),
+)
+case("BiasAdd", lambda x: (tf.nn.bias_add(x, floats(4)), tf.nn.bias_add(x, floats(7), "NCHW")), IMAGE)
+case("LRN", lambda x: tf.nn.lrn(x, 1, 0.5, 0.3, 0.75), IMAGE)
 
-
-def image_cases():
-    """A case for each op that takes data of one rank."""
-    x, bias = Data((1, 4, 4, 4)), np.ones(4, "float32")
-    window = {"padding": "SAME", "stride_w": 1, "stride_h": 1}
-    pool = {**window, "filter_width": 2, "filter_height": 2}
-    no_margins = np.zeros((2, 2), "int32")
-    return [
-        Case("CONV_2D", [x, Data((4, 2, 2, 4), True), bias], window),
-        Case("DEPTHWISE_CONV_2D", [x, Data((1, 2, 2, 4), True), bias], {**window, "depth_multiplier": 1}),
-        Case("TRANSPOSE_CONV", [ints(1, 4, 4, 4), Data((4, 2, 2, 4), True), x], window),
-        *(Case(op, [x], pool) for op in ("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")),
-        *(Case(op, [x, ints(8, 6)]) for op in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")),
-        *(Case(op, [x], {"block_size": 2}) for op in ("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")),
-        Case("SPACE_TO_BATCH_ND", [x, ints(2, 2), no_margins]),
-        Case("BATCH_TO_SPACE_ND", [Data((4, 2, 2, 1)), ints(2, 2), no_margins]),
-        Case("PRELU", [x, Data((4,), True)]),
-        Case("EMBEDDING_LOOKUP", [ints(1, 0), Data((3, 2), True)], fed=(0,)),
-    ]
-
-
-def odd_cases():
-    """Options and operands that a target treats specially, each beside a near miss that it handles."""
-    x, rows, window = Data((2, 3, 4, 5)), Data((4, 5)), {"padding": "SAME", "stride_w": 1, "stride_h": 1}
-    bias, flags, ones = np.ones(4, "float32"), np.array([True, False, True, False]), ints(1, 1)
-    reductions = [(0,), (1,), (3,), (1, 2), (0, 1), (0, 1, 2), ()]
-    return {
-        **{f"dropping axes {axes}": Case("SUM", [x, ints(*axes)]) for axes in reductions},
-        "grouped": Case("CONV_2D", [Data((1, 4, 4, 4)), Data((4, 2, 2, 2), True), bias], window),
-        "no multiplier": Case("DEPTHWISE_CONV_2D", [Data((1, 4, 4, 2)), Data((1, 2, 2, 4), True), bias], window),
-        "multiplier": Case(
-            "DEPTHWISE_CONV_2D",
-            [Data((1, 4, 4, 2)), Data((1, 2, 2, 4), True), bias],
-            {**window, "depth_multiplier": 2},
+# Images
+for align, half in [(False, False), (True, False), (False, True)]:
+    for op in ["ResizeBilinear", "ResizeNearestNeighbor"]:
+        case(
+            f"{op}-{align}-{half}",
+            lambda x, op=op, align=align, half=half: [
+                getattr(raw, op)(images=x, size=size, align_corners=align, half_pixel_centers=half)
+                for size in ([11, 5], [3, 16], [1, 1])
+            ],
+            IMAGE,
+        )
+    case(
+        f"Resize-int-{align}-{half}",
+        lambda x, align=align, half=half: raw.ResizeNearestNeighbor(
+            images=x, size=[13, 3], align_corners=align, half_pixel_centers=half
         ),
-        "no bias slot": Case("FULLY_CONNECTED", [rows, Data((4, 5), True)]),
-        "constant left": Case("BATCH_MATMUL", [Data((2, 4), True), rows]),
-        "constant right": Case("BATCH_MATMUL", [rows, Data((5, 2), True)]),
-        "two axes": Case("REVERSE_V2", [x, ints(1, 2)]),
-        "rows": Case("SELECT", [flags, rows, rows], fed=(0,)),
-        "batch_dims": Case("GATHER", [rows, ints([1], [0], [2], [3])], {"axis": 1, "batch_dims": 1}),
-        "ellipsis": Case("STRIDED_SLICE", [x, ints(0, 1), ints(0, 3), ones], {"ellipsis_mask": 1}),
-        "new axis": Case("STRIDED_SLICE", [rows, ints(0, 0), ints(1, 2), ones], {"new_axis_mask": 1}),
-        "offset": Case("STRIDED_SLICE", [rows, ones, ints(2, 2), ones], {"offset": True}),
-        "short": Case("STRIDED_SLICE", [rows, ints(1), ints(3), ints(1)]),
-        "shrink": Case("STRIDED_SLICE", [rows, ones, ints(2, 4), ones], {"shrink_axis_mask": 1}),
-        "to a scalar": Case("RESHAPE", [Data((1,)), ints()]),
-        "int64 indices": Case(
-            "ONE_HOT", [np.array([1, 2], "int64"), scalar(3), Data((), True), Data((), True)], fed=(0,)
+        ints(2, 7, 5, 1),
+    )
+case(
+    "Resize-run-time",
+    lambda x, size: (tf.image.resize(x, size), tf.image.resize(x, size, "nearest")),
+    IMAGE,
+    np.array([9, 3], np.int32),
+)
+case("SpaceToDepth", lambda x: (tf.nn.space_to_depth(x[:, :6], 2), tf.nn.depth_to_space(x, 2)), IMAGE)
+case(
+    "SpaceToBatch",
+    lambda x: (y := tf.space_to_batch(x, [2, 3], [[1, 0], [0, 1]]), tf.batch_to_space(y, [3, 2], [[0, 1], [2, 0]])),
+    IMAGE,
+)
+case(
+    "SpaceToBatch-old",
+    lambda x: (
+        y := raw.SpaceToBatch(input=x, paddings=[[1, 0], [0, 0]], block_size=2),
+        raw.BatchToSpace(input=y, crops=[[0, 0], [1, 1]], block_size=2),
+    ),
+    IMAGE,
+)
+case(
+    "SpaceToBatch-rank5",
+    lambda x: (
+        y := tf.space_to_batch(x, [2, 3, 2], [[1, 0], [0, 0], [1, 1]]),
+        tf.batch_to_space(y, [3, 2, 2], [[0, 1], [2, 0], [0, 0]]),
+    ),
+    VOLUME,
+)
+case(
+    "ExtractImagePatches",
+    lambda x: [
+        tf.image.extract_patches(x, [1, 2, 3, 1], [1, 2, 1, 1], [1, 1, 2, 1], padding) for padding in ("SAME", "VALID")
+    ],
+    IMAGE,
+)
+BOXES = np.array([[0, 0, 1, 1], [0.1, 0.1, 0.9, 1.2], [0.8, 0.7, 0.2, 0.1], [0.6, 0.6, 0.9, 0.9]], np.float32)
+case(
+    "CropAndResize",
+    lambda x, boxes: [
+        tf.image.crop_and_resize(x, boxes, [1, 0, 0, 1], size, method, -5)
+        for size, method in (([3, 4], "bilinear"), ([1, 5], "nearest"))
+    ],
+    IMAGE,
+    BOXES,
+    tolerance=1e-4,
+)
+case(
+    "NonMaxSuppression",
+    lambda boxes, s: (
+        raw.NonMaxSuppression(boxes=boxes, scores=s, max_output_size=3, iou_threshold=0.3),
+        raw.NonMaxSuppressionV2(boxes=boxes, scores=s, max_output_size=9, iou_threshold=0.5),
+        tf.image.non_max_suppression(boxes, s, 3, 0.5, 0.3),
+        raw.NonMaxSuppressionV4(
+            boxes=boxes,
+            scores=s,
+            max_output_size=5,
+            iou_threshold=0.5,
+            score_threshold=0.0,
+            pad_to_max_output_size=True,
         ),
-        "int64 paddings": Case("PAD", [rows, np.ones((2, 2), "int64")]),
-        **{
-            f"range of {dtype}": Case("RANGE", [scalar(n, dtype) for n in (1, 8, 2)], fed=(1,), dtype=dtype)
-            for dtype in ("float32", "int32", "int64")
-        },
-    }
+        tf.image.non_max_suppression_with_scores(boxes, s, 4, 1.0, 0.1, 0.5),
+    ),
+    BOXES,
+    np.array([0.9, 0.8, 0.2, 0.5], np.float32),
+    batch=(),
+)
+
+# Quantization
+for bits, narrow in [(8, False), (8, True), (4, False), (16, False)]:
+    case(
+        f"FakeQuant-{bits}-{narrow}",
+        lambda x, bits=bits, narrow=narrow: (
+            tf.quantization.fake_quant_with_min_max_args(x, -1.1, 1.7, bits, narrow),
+            tf.quantization.fake_quant_with_min_max_vars(x, 0.2, 1.0, bits, narrow),
+            tf.quantization.fake_quant_with_min_max_vars_per_channel(
+                x, [-1, -0.3, -2, 0], [1, 2, 0.1, 1.5], bits, narrow
+            ),
+        ),
+        X,
+        tolerance=1e-4,
+    )
+case(
+    "FakeQuant-run-time",
+    lambda x, top: [tf.quantization.fake_quant_with_min_max_vars(x, -limit, limit) for limit in (top, top * 0)],
+    X,
+    np.float32(1.3),
+)
+
+# Fused cells
+PEEPHOLES = {"wci": floats(2), "wcf": floats(2, seed=1), "wco": floats(2, seed=2)}
+LSTM = {"w": floats(6, 8), "b": floats(8), **PEEPHOLES}
+case(
+    "LSTMBlockCell",
+    lambda x, h: [
+        raw.LSTMBlockCell(x=x, cs_prev=h * 2, h_prev=h, **LSTM, forget_bias=0.5, cell_clip=clip, use_peephole=peep)
+        for clip, peep in ((0.4, True), (-1, False))
+    ],
+    X,
+    floats(3, 2),
+    batch=(0, 1),
+)
+case(
+    "GRUBlockCell",
+    lambda x, h: raw.GRUBlockCell(x=x, h_prev=h, w_ru=floats(6, 4), w_c=floats(6, 2), b_ru=floats(4), b_c=floats(2)),
+    X,
+    floats(3, 2),
+    batch=(0, 1),
+)
+for op in ["BlockLSTM", "BlockLSTMV2"]:
+    case(
+        op,
+        lambda x, h, n, op=op: getattr(raw, op)(seq_len_max=n, x=x, cs_prev=h * 2, h_prev=h, **LSTM, use_peephole=True)[
+            1::5
+        ],
+        floats(5, 3, 4),
+        floats(3, 2),
+        np.int64(3),
+    )

@@ -128,7 +128,7 @@ def scatter(b: Builder, elements: TensorList, indices: Value, rows: Value, grow:
 
 
 def _pool(b: Builder, elements: TensorList, rows: Value, needed: Value | None) -> tuple[TensorList, Value, Value]:
-    """The list followed by `rows`, the places 0, 1 ... of the result, and where in that pool each one's element is now."""
+    """The list followed by `rows`, the result's places 0, 1 ..., and where in that pool each one's element is."""
     count, pool = length(b, elements), appended(b, elements, rows)
     if needed is None:
         return pool, b.arange(count), b.arange(count)

@@ -10,7 +10,7 @@ import numpy as np
 from converter.building.builder import Builder, shape_of
 from converter.building.emitter import Traced
 from converter.ir import Constant, Node, Value, compatible
-from converter.ir.types import byte_size, refine
+from converter.ir.types import BITS, byte_size, refine
 from converter.ops import OPS, ShapeError, infer
 from converter.ops.record import ResultType
 
@@ -26,7 +26,10 @@ def _like(b: Builder, model: Value, node: Node) -> Value:
 
 def copy_of(b: Builder, x: Value, loosely: bool = False) -> Value:
     """The same elements in a tensor of its own. With `loosely`, its shape is taken at run time."""
-    if x.shape == ():
+    # Both runtimes may let a RESHAPE share its input's memory, and LiteRT may compute one ahead of time.
+    if x.dtype in BITS and BITS[x.dtype] >= 8 and not x.is_quantized and not loosely:
+        return _like(b, x, Node("CAST", [x], [], {"in_data_type": x.dtype, "out_data_type": x.dtype}))
+    if x.shape == () and not loosely:
         return _like(b, x, Node("SQUEEZE", [x], [], {"squeeze_dims": ()}))
     is_plain = x.shape is not None and 0 not in x.shape and sum(dim < 0 for dim in x.shape) <= 1
     if is_plain and not loosely:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection
 
 from converter.building.builder import Builder
 from converter.building.emitter import Session
+from converter.building.indexing import slice_axis
 from converter.building.verbatim import copy_of, empty_tensor
-from converter.ir import Graph, Node, Value
+from converter.ir import Graph, Node, Shape, Value, compatible
 from converter.passes.plain_values import without_symbols
 
 
@@ -15,16 +17,73 @@ def fix_boundaries(graphs: list[Graph], session: Session, kept: Collection[Node]
     for graph in graphs:
         _compute_empty_constants(graph, session)
     _name_outputs(graphs[0], session)
-    for node in (node for graph in graphs for node in graph.nodes if node not in kept):
-        if node.op == "IF" and len(node.inputs) == 1:
-            # luci refuses an IF with no operand, so the condition doubles as one.
-            node.inputs *= 2
-            for branch in node.subgraphs.values():
-                branch.inputs.append(Value("unused", "BOOL", node.inputs[0].shape if node.inputs[0] else ()))
-        for role, callee in node.subgraphs.items():
-            if node.op == "IF":
-                _loosen_outputs(callee, node, session)
-            _separate_outputs(callee, session, role == "body")
+    for graph in graphs:
+        for node in (node for node in graph.nodes if node.subgraphs and node not in kept):
+            (_fix_if if node.op == "IF" else _fix_while)(node, session)
+        _separate_operands(graph, session, kept)
+
+
+def _separate_operands(graph: Graph, session: Session, kept: Collection[Node]) -> None:
+    """onert frees a tensor after the last ordinary op that reads it, even if a WHILE or an IF is still to."""
+    if not any(node.subgraphs for node in graph.nodes):
+        return
+    shared = {value for node in graph.nodes if not node.subgraphs for value in node.inputs}
+    shared &= {value for node in graph.nodes for value in node.outputs}
+    nodes, graph.nodes = graph.nodes, []
+    builder = _appending_to(graph, session)
+    copies: dict[Value | None, Value] = {}
+    for node in nodes:
+        if node.subgraphs and node not in kept:
+            for value in node.inputs:
+                if value and value in shared and value not in copies:
+                    copies[value] = copy_of(builder, value)
+            node.inputs = [copies.get(value, value) for value in node.inputs]
+        graph.nodes.append(node)
+
+
+def _fix_if(node: Node, session: Session) -> None:
+    # luci refuses an IF with no operand, so the condition doubles as one.
+    if len(node.inputs) == 1 and (condition := node.inputs[0]):
+        node.inputs.append(condition)
+        for branch in node.subgraphs.values():
+            branch.inputs.append(Value("unused", "BOOL", condition.shape))
+    for branch in node.subgraphs.values():
+        for index, (value, result) in enumerate(zip(branch.outputs, node.outputs, strict=True)):
+            if value.shape is not None and without_symbols(value).shape != without_symbols(result).shape:
+                _loosen_output(branch, index, result.shape, session)
+        # LiteRT computes these while it prepares a branch, and then loses them if they are its outputs.
+        early = {value for inner in branch.nodes for value in inner.inputs if value is None or value.data is not None}
+        for inner in branch.nodes:
+            if inner.op == "SHAPE" or early.issuperset(inner.inputs):
+                early.update(inner.outputs)
+        _separate_outputs(branch, session, early)
+
+
+def _fix_while(node: Node, session: Session) -> None:
+    cond, body = node.subgraphs["cond"], node.subgraphs["body"]
+    variables = list(zip(node.inputs, body.inputs, body.outputs, strict=True))
+    for index, (initial, _, returned) in enumerate(variables):
+        if initial and not compatible(initial.shape, returned.shape):
+            _loosen_output(body, index, node.outputs[index].shape, session)
+    _separate_outputs(cond, session)
+    _separate_outputs(body, session, may_pass_on=True)
+    if any(_may_step_between_0_and_1(*values) for values in variables):
+        # LiteRT mistakes that step for a loop of fixed shapes. A variable that goes from 1 element to 2 tells it.
+        builder = _appending_to(body, session)
+        session.name = "shapes_change"
+        node.inputs.append(builder.int32([0]))
+        for values in (node.outputs, cond.inputs, body.inputs):
+            values.append(builder.value(session.name, "INT32", (-1,)))
+        body.outputs.append(slice_axis(builder, builder.concat([body.inputs[-1]] * 2, 0), 0, None, 2))
+
+
+def _may_step_between_0_and_1(initial: Value | None, given: Value, returned: Value) -> bool:
+    """Whether a loop variable's first dim may be 0 on entry and 1 after the first iteration, or the other way round."""
+    if not (initial and initial.shape and given.shape and returned.shape) or given.shape[0] == returned.shape[0]:
+        return False
+    source: Node | None = getattr(returned, "producer", None)
+    only_grows = source is not None and source.op == "CONCATENATION" and given in source.inputs
+    return initial.shape[0] <= 0 or (initial.shape[0] == 1 and not only_grows)
 
 
 def _appending_to(graph: Graph, session: Session) -> Builder:
@@ -33,21 +92,20 @@ def _appending_to(graph: Graph, session: Session) -> Builder:
     return builder
 
 
-def _loosen_outputs(branch: Graph, node: Node, session: Session) -> None:
-    """luci takes an IF's shapes from one branch, so a dim in which the branches differ must be unknown in both."""
-    builder = _appending_to(branch, session)
-    for index, (value, result) in enumerate(zip(branch.outputs, node.outputs, strict=True)):
-        if value.shape is not None and without_symbols(value).shape != without_symbols(result).shape:
-            branch.outputs[index] = copy_of(builder, value, loosely=True)
-            branch.outputs[index].shape = result.shape
+def _loosen_output(graph: Graph, index: int, shape: Shape, session: Session) -> None:
+    """luci holds a subgraph to the shapes that it infers, so a dim that may differ must be unknown to it as well."""
+    graph.outputs[index] = copy_of(_appending_to(graph, session), graph.outputs[index], loosely=True)
+    graph.outputs[index].shape = shape
 
 
-def _separate_outputs(graph: Graph, session: Session, is_body: bool) -> None:
+def _separate_outputs(
+    graph: Graph, session: Session, unfit: Collection[Value | None] = (), may_pass_on: bool = False
+) -> None:
     """Each output gets a tensor of its own. LiteRT overwrites a variable that a body returns in another's place."""
     builder = _appending_to(graph, session)
-    taken = set(graph.inputs)
+    taken = {*graph.inputs, *unfit}
     for index, value in enumerate(graph.outputs):
-        if (value in taken or value.data is not None) and not (is_body and value is graph.inputs[index]):
+        if (value in taken or value.data is not None) and not (may_pass_on and value is graph.inputs[index]):
             graph.outputs[index] = copy_of(builder, value)
         taken.add(value)
 
@@ -57,17 +115,19 @@ def _name_outputs(graph: Graph, session: Session) -> None:
     sources = {node.outputs[0]: node.inputs[0] for node in graph.nodes if node.op == "IDENTITY"}
     graph.nodes = [node for node in graph.nodes if node.op != "IDENTITY"]
     builder = _appending_to(graph, session)
-    taken = set(graph.inputs)
+    inputs = set(graph.inputs)
+    # onert reuses the memory of an output that a later op reads.
+    taken = {*inputs, *(value for node in graph.nodes for value in node.inputs)}
+    taken.update(value for value, count in Counter(sources.values()).items() if count > 1)
     for index, marked in enumerate(graph.outputs):
         value = sources[marked]
         assert value is not None
         if value.data is not None:
             value = Value(value.name, value.dtype, value.shape, value.data, value.quantization, value.extra)
-        elif value in taken and value.name != marked.name:
+        elif value in taken and not (value in inputs and value.name == marked.name):
             value = copy_of(builder, value)
         value.name = marked.name
         graph.outputs[index] = value
-        taken.add(value)
 
 
 def _compute_empty_constants(graph: Graph, session: Session) -> None:

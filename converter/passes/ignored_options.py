@@ -1,4 +1,4 @@
-"""Find the ops whose options luci or onert silently ignores. This is on every conversion's path, so it loads nothing."""
+"""Find the ops whose options luci or onert silently ignores. Every conversion runs this, so it loads nothing."""
 
 from __future__ import annotations
 

@@ -88,8 +88,9 @@ class _Propagation:
             results = conditional(b, node.label, b.value("", "BOOL", ()), then, otherwise)
             # The branches must agree, so each declares what covers both.
             for branch in node.subgraphs.values():
-                self._note({}, [value for value in branch.outputs if value not in branch.inputs],
-                           [item for value, item in zip(branch.outputs, results, strict=True) if value not in branch.inputs])  # fmt: skip
+                for value, item in zip(branch.outputs, results, strict=True):
+                    if value not in branch.inputs:
+                        self._note({}, [value], [item])
             return results
         if node.op in _CALLS:
             (callee,) = node.subgraphs.values()
@@ -118,8 +119,8 @@ class _Propagation:
             return agreed_types(node, inferred)
         if inferred is None:
             old, new = changed[0]
-            raise ShapeError(f"its input was {format_type(old.dtype, old.shape)} and would be {format_shape(new.shape)}, "
-                             "and its results for that are unknown")  # fmt: skip
+            change = f"its input was {format_type(old.dtype, old.shape)} and would be {format_shape(new.shape)}"
+            raise ShapeError(f"{change}, and its results for that are unknown")
         return [
             (value.dtype, unknown_like(value.shape) if shape is None else shape)
             for value, (_, shape) in zip(node.outputs, inferred, strict=True)

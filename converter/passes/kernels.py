@@ -20,7 +20,10 @@ RULES = RuleBook()
 
 _MAX_RANK = 4
 # erfc(z) = t * exp(-z * z + p(t)) with t = 1 / (1 + z / 2), to a relative error of 1.2e-7; highest power first.
-_ERFC_TERMS = (0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807, -0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223)  # fmt: skip
+_ERFC_TERMS = (
+    0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807,
+    -0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223,
+)  # fmt: skip
 # erf(x) / x as a series in x * x, for where 1 - erfc(x) would cancel.
 _ERF_TERMS = (0.00522397762, -0.0268661706, 0.112837917, -0.376126389, 1.12837917)
 
@@ -67,6 +70,13 @@ def _mirrored_reduction(b: Site, node: Node, x: Value, axes: Value) -> Value:
 @RULES.on("MAXIMUM")
 def _integer_maximum(b: Site, _node: Node, x: Value, y: Value) -> Value | None:
     return _mirrored(b, b.minimum(_mirrored(b, x), _mirrored(b, y))) if x.dtype == "INT32" else None
+
+
+@RULES.on("LOGICAL_AND", "LOGICAL_OR")
+def _broadcasting_logic(b: Site, node: Node, x: Value, y: Value) -> Value | None:
+    if x.shape == y.shape:
+        return None
+    return b.cast(b.binary("MUL" if node.op == "LOGICAL_AND" else "ADD", b.int32(x), b.int32(y)), "BOOL")
 
 
 @RULES.on("DIV", "FLOOR_MOD")

@@ -21,7 +21,7 @@ _MAX_SWEEPS = 6
 
 
 def finish(entry: Graph, session: Session, from_file: Collection[Node] = ()) -> list[Graph]:
-    """The entry and the graphs built for it. Nodes `from_file` are not rewritten, and a graph with any is not optimized."""
+    """The entry and the graphs built for it. With nodes `from_file`, those stay and nothing is optimized."""
     # These may have effects that no output shows.
     kept = {
         node for node in from_file if node.op not in OPS or any(value and value.is_variable for value in node.inputs)

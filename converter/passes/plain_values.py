@@ -15,7 +15,7 @@ def without_symbols(value: Value) -> Value:
 
 
 def make_plain(graph: Graph, only_new: bool = False) -> None:
-    """Inputs and outputs get first claim to their names. With `only_new`, the values that a file had stay as they are."""
+    """Inputs and outputs get first claim to their names. With `only_new`, a file's own values stay as they are."""
     old = set(graph.values) if only_new else set()
     names = {value.name: 1 for value in old}
     plain: dict[Value | None, Value] = {}

@@ -127,7 +127,7 @@ def _pinned_value(builder: Builder, tensor: Tensor, given: Any) -> Value:
                 json.loads(given.lower().replace("inf", "Infinity")) if isinstance(given, str) else given
             )
             array = numbers.astype(NUMPY_NAMES[dtype])
-            if numbers.dtype.kind not in "biuf" or (array.dtype.kind != "f" and (array != numbers).any()):
+            if numbers.dtype.kind not in "biufc" or (array.dtype.kind not in "fc" and (array != numbers).any()):
                 raise ValueError
         if array.ndim == 0 and is_static(shape):
             array = np.broadcast_to(array, shape or ())

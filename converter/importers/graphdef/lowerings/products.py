@@ -6,7 +6,7 @@ from converter.building.builder import Builder, rank_of, shape_of
 from converter.building.failure import Refusal
 from converter.importers.graphdef.lowerings.table import lowering
 from converter.importers.graphdef.nodes import TfNode
-from converter.ir import Value
+from converter.ir import Value, is_static
 from converter.ops import infer
 
 # Above this, onert's kernel and LiteRT's need the batch dims merged.
@@ -25,10 +25,10 @@ def matmul(b: Builder, x: Value, y: Value, flip_x: bool = False, flip_y: bool = 
         return b.reduce(
             "SUM", b.mul(b.expand_dims(_flipped(b, x, flip_x), -1), b.expand_dims(_flipped(b, y, flip_y), -3)), [-2]
         )
-    if rank_of(y) == 2 and (y.data is not None or x.data is not None or rank_of(x) > _MAX_RANK):
+    if rank_of(y) == 2 and is_static(y.shape) and (y.data is not None or x.data is not None or rank_of(x) > _MAX_RANK):
         x, weights = _flipped(b, x, flip_x), _flipped(b, y, not flip_y)
-        *leading, depth = b.dims(x)
-        rows = b.reshape(x, [b.product(leading), depth if shape_of(weights)[1] < 0 else shape_of(weights)[1]])
+        leading = b.dims(x)[:-1]
+        rows = b.reshape(x, [b.product(leading), b.dim(weights, 1)])
         return b.reshape(b.op("FULLY_CONNECTED", rows, weights, None), [*leading, b.dim(weights, 0)])
     if x.data is not None and y.data is None:
         # onert refuses a constant on the left.

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from converter.building.builder import Builder, rank_of
+from converter.building.builder import Builder
 from converter.importers.graphdef.lowerings.table import lowering
 from converter.importers.graphdef.nodes import TfNode
 from converter.ir import Node, Value
@@ -19,7 +17,8 @@ def _fake_quant(b: Builder, node: TfNode, x: Value, *bounds: Value) -> Value:
     zero = b.op("FLOOR", b.add(b.clip(b.sub(first, b.div(low, scale)), first, last), 0.5))
     start, stop = (b.mul(b.sub(end, zero), scale) for end in (first, last))
     scales, zeros = constant(scale), constant(zero)
-    if x.data is not None or scales is None or zeros is None or last > 255 or not (scales > 0).all():
+    # onert would use one scale for all channels, and a 16-bit tensor may have no zero point.
+    if x.data is not None or scales is None or zeros is None or scales.size > 1 or last > 255 or not scales > 0:
         steps = b.op("FLOOR", b.add(b.mul(b.sub(b.clip(x, start, stop), start), b.div(1, scale)), 0.5))
         result = b.add(b.mul(steps, scale), start)
         # A range of 0 to 0 has no scale, and TensorFlow gives zeros.
@@ -31,9 +30,5 @@ def _fake_quant(b: Builder, node: TfNode, x: Value, *bounds: Value) -> Value:
     if (first, last) != (0, 255):
         x = b.clip(x, start, stop)
     (quantized,) = b.node(Node("QUANTIZE", [x], []), [("UINT8", x.shape)])
-    quantized.quantization = {
-        "scale": tuple(scales.ravel().tolist()),
-        "zero_point": tuple(zeros.astype(np.int64).ravel().tolist()),
-        "quantized_dimension": rank_of(x) - 1 if scales.size > 1 else 0,
-    }
+    quantized.quantization = {"scale": (scales.item(),), "zero_point": (int(zeros.item()),)}
     return b.node(Node("DEQUANTIZE", [quantized], []), [("FLOAT32", x.shape)])[0]

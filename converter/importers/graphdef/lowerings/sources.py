@@ -55,8 +55,8 @@ def _unordered(_b: Builder, _node: TfNode, *_inputs: Value) -> NoReturn:
 
 @lowering(
     "Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics", "CheckNumericsV2",
-    "PlaceholderWithDefault", "ReadVariableOp", "Print", "DebugIdentity", "DebugIdentityV2", "DeepCopy", "GuaranteeConst",
-    takes="scope",
+    "PlaceholderWithDefault", "ReadVariableOp", "Print", "DebugIdentity", "DebugIdentityV2", "DeepCopy",
+    "GuaranteeConst", takes="scope",
 )  # fmt: skip
 def _identity(_scope: Scope, _node: TfNode, first: Item, *others: Item) -> list[Item]:
     return [first, *others]

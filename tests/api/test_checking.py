@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 import converter
-from converter.ir import Node, Value
-from tests.support.op_cases import Case, Data, ints, odd_cases, scalar
+from converter.ir import Graph, Module, Node, Value
 from tests.support.runtimes import RuntimeFailure, needs_onert, run_model
+from tests.support.target_cases import Case, Data, ints, odd_cases, scalar
 from tests.support.verified_models import constant, endless_loop, one_op, scaled, write
 
 ODD = odd_cases()
@@ -28,6 +28,7 @@ def codes(model, target):
         (Case("SUM", [ROWS, scalar(0, "int64")]), (5,), ["target-dtype"]),
         (Case("RESHAPE", [Data((2, 0)), ints(0, 3)]), (0, 3), ["target-option"]),
         (Case("FULLY_CONNECTED", [ROWS, Data((1, 20), True), Data((1,), True)]), (1, 1), ["target-shape"]),
+        (Case("LOGICAL_AND", [Data((5,)), ROWS], dtype="bool"), (4, 5), ["target-shape"]),
         (ODD["batch_dims"], (4, 1), ["target-option"]),
         (ODD["grouped"], (1, 4, 4, 4), ["target-operand"]),
         (ODD["no bias slot"], (4, 4), ["target-operand"]),
@@ -83,6 +84,19 @@ def test_onerts_rules_for_whole_graphs(tmp_path, module, feed, expected):
             run_model("onert", path.read_bytes(), feed)
     else:
         run_model("onert", path.read_bytes(), feed)
+
+
+@needs_onert
+def test_what_onert_gets_wrong_in_silence(tmp_path):
+    x, a, b, c = (Value(name, "FLOAT32", (2, 3)) for name in "xabc")
+    reread = Module(
+        [Graph("main", [x], [c, b, a], [Node("NEG", [x], [a]), Node("SIN", [x], [b]), Node("NEG", [b], [c])])]
+    )
+    channels = Value("x", "INT8", (2, 3), quantization={"scale": [0.5, 2], "zero_point": [0, 0]})
+    for module in (reread, one_op("DEQUANTIZE", [channels], a)):
+        source, result = write(module, tmp_path / "m.tflite"), write(module, tmp_path / "m.circle")
+        assert codes(result, "onert") == ["target-values"]
+        assert not converter.verify(source, result, runtime="onert")
 
 
 def test_a_file_that_one_cannot_read_is_judged_as_it_would_be_converted(tmp_path):

@@ -19,8 +19,8 @@ import converter
 from converter.runtimes import on_onert
 from converter.runtimes.jobs import FileJob
 from converter.validators.targets import TARGETS, check_target
-from tests.support.op_cases import DTYPES, Data, cases_of_rank, image_cases, odd_cases
 from tests.support.runtimes import _on_litert
+from tests.support.target_cases import DTYPES, Data, cases_of_rank, image_cases, odd_cases
 
 
 def in_fork(function, *arguments):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from converter.errors import Finding
-from converter.ir import Graph, Module, Node, Value, is_static
+from converter.ir import Graph, Module, Node, Value, compatible, is_static
 from converter.ir.types import MAX_RANK
 from converter.validators.targets.facts import (
     CONVERT_AGAIN,
@@ -83,6 +83,13 @@ def _equal_shapes(node: Node) -> Iterator[Finding]:
             yield Finding("target-shape", f"luci needs to know the shape of {unknown[0]!r}", remedy=FIX_SHAPES)
         else:
             yield _asserted(f"the shape of {unknown[0]!r} is known")
+
+
+def _logical(node: Node) -> Iterator[Finding]:
+    first, result = data(node).shape, node.outputs[0].shape
+    if not compatible(first, result):
+        message = f"luci gives the result the shape of the first operand, {data(node)!r}"
+        yield Finding("target-shape", message, remedy="broadcast that operand first")
 
 
 def _unpack(node: Node) -> Iterator[Finding]:
@@ -194,6 +201,7 @@ LUCI = Target(
             "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D": _window,
             "ADD_N PACK SELECT": _equal_shapes,
             "FULLY_CONNECTED": _fully_connected,
+            "LOGICAL_AND LOGICAL_OR": _logical,
             "UNPACK": _unpack,
             "RESHAPE": _reshape,
             "FILL BROADCAST_TO": _constant_shape,

@@ -124,8 +124,15 @@ def _same_quantization(node: Node) -> Iterator[Finding]:
 
 
 def _quantize(node: Node) -> Iterator[Finding]:
+    if any(len((value.quantization or {}).get("scale") or ()) > 1 for value in (data(node), node.outputs[0])):
+        yield _wrong("a tensor that is quantized per channel", "quantize it per tensor")
     types = (data(node).dtype, node.outputs[0].dtype)
-    if types not in (("FLOAT32", "UINT8"), ("FLOAT32", "INT16"), ("UINT8", "INT8"), ("INT8", "UINT8")):
+    if node.op == "QUANTIZE" and types not in (
+        ("FLOAT32", "UINT8"),
+        ("FLOAT32", "INT16"),
+        ("UINT8", "INT8"),
+        ("INT8", "UINT8"),
+    ):
         yield Finding(
             "target-dtype", f"onert does not quantize {' to '.join(types).lower()}", remedy="use the float model"
         )
@@ -228,7 +235,7 @@ ONERT = Target(
             "UNIDIRECTIONAL_SEQUENCE_LSTM": _lstm,
             REDUCTIONS: _reduction,
             "CONCATENATION PAD PADV2": _same_quantization,
-            "QUANTIZE": _quantize,
+            "QUANTIZE DEQUANTIZE": _quantize,
             "CAST": _cast,
             "BATCH_MATMUL": _batch_matmul,
             "REVERSE_V2": _reverse,

@@ -46,10 +46,28 @@ def check_graphs(module: Module) -> Iterator[_Placed]:
         for position, node in enumerate(graph.nodes):
             for finding in _check_node(node, dynamic, computed):
                 yield graph, position, finding
-    for value in main.outputs:
-        if value in dynamic and value.shape and not is_static(value.shape):
-            message = f"onert stops at an output with unknown dims that it learns only as it runs: {value!r}"
-            yield main, None, Finding("target-shape", message, remedy=f"{FIX_SHAPES}, or declare it with sample sizes")
+        yield from ((graph, None, finding) for finding in _check_outputs(graph, dynamic, graph is main))
+
+
+def _check_outputs(graph: Graph, dynamic: set[Value], is_main: bool) -> Iterator[Finding]:
+    producers = {value: node for node in graph.nodes for value in node.outputs}
+    read = {value for node in graph.nodes for value in node.inputs} if is_main else set()
+    for value in graph.outputs:
+        if (producer := producers.get(value)) is None:
+            continue
+        if value in read:
+            message = f"onert may overwrite the output {value!r}, since another op reads it"
+            yield Finding("target-values", message, "warning", remedy="return a copy of it, such as a RESHAPE")
+        # A subgraph's output is safe if it only becomes dynamic through the subgraph's inputs.
+        is_exposed = is_main or (_has_computed_shape(producer) and dynamic.isdisjoint(producer.inputs))
+        if is_exposed and value in dynamic and value.shape and not is_static(value.shape):
+            # A branch or a body may never run.
+            is_certain = is_main and not producer.subgraphs
+            message = (
+                f"onert {'stops' if is_certain else 'may stop'} at {value!r}, an output whose size depends on data"
+            )
+            remedy = f"{FIX_SHAPES}, or declare it with sample sizes"
+            yield Finding("target-shape", message, "error" if is_certain else "warning", remedy=remedy)
 
 
 def _check_node(node: Node, dynamic: set[Value], computed: set[Value]) -> Iterator[Finding]:

@@ -99,6 +99,16 @@ def test_what_onert_gets_wrong_in_silence(tmp_path):
         assert not converter.verify(source, result, runtime="onert")
 
 
+def test_an_operand_that_a_loop_shares_with_another_op():
+    module = endless_loop()
+    graph, (start, other) = module.main, (Value(name, "INT32", (1,)) for name in ("negated", "other"))
+    graph.nodes[0].inputs = [start]
+    graph.nodes.insert(0, Node("NEG", graph.inputs, [start]))
+    assert codes(module, "onert") == []
+    graph.nodes.append(Node("NEG", [start], [other]))
+    assert codes(module, "onert") == ["target-values"]
+
+
 def test_a_file_that_one_cannot_read_is_judged_as_it_would_be_converted(tmp_path):
     module, _ = ODD["ellipsis"].build([(2, 3, 4, 2)])
     for suffix, severity in (("circle", "error"), ("tflite", "warning")):

@@ -46,7 +46,27 @@ def check_graphs(module: Module) -> Iterator[_Placed]:
         for position, node in enumerate(graph.nodes):
             for finding in _check_node(node, dynamic, computed):
                 yield graph, position, finding
+        yield from _check_calls(graph, dynamic)
         yield from ((graph, None, finding) for finding in _check_outputs(graph, dynamic, graph is main))
+
+
+def _check_calls(graph: Graph, dynamic: set[Value]) -> Iterator[_Placed]:
+    ordinary = [node for node in graph.nodes if not node.subgraphs]
+    # Each back end plans memory from its own ops alone, and control flow has a back end of its own.
+    freed = {value for node in ordinary for value in node.outputs} & {
+        value for node in ordinary for value in node.inputs
+    }
+    for position, node in enumerate(graph.nodes):
+        for value in node.inputs if node.subgraphs else ():
+            if value in freed:
+                message = f"onert may overwrite {value!r} before this op runs, since another op reads it too"
+                yield graph, position, Finding("target-values", message, "warning", remedy="pass this op a copy of it")
+        if (
+            node.op == "IF"
+            and len({tuple(map(dynamic.__contains__, branch.outputs)) for branch in node.subgraphs.values()}) > 1
+        ):
+            message = "onert may crash, since the size of a result depends on data in only one branch"
+            yield graph, position, Finding("target-shape", message, "warning", remedy="compute its shape in both")
 
 
 def _check_outputs(graph: Graph, dynamic: set[Value], is_main: bool) -> Iterator[Finding]:

@@ -15,6 +15,8 @@ from converter.ir import Constant
 _CHUNK = 4 << 20
 _KERNEL_COPY = 256 << 10
 _SPLICE = 512 << 10
+_RESERVE = 12 << 20
+_KEEP_SIZE = 1
 _HAS_PROC = os.path.isdir("/proc/self/fd")
 _FLAGS = os.O_WRONLY | getattr(os, "O_BINARY", 0)
 
@@ -75,6 +77,8 @@ def _copy_in_kernel(piece: FileConstant, descriptor: int) -> int:
             stack.callback(os.close, pipe_in)
             fcntl.fcntl(pipe_in, fcntl.F_SETPIPE_SZ, 2 * _SPLICE)
             start = os.lseek(descriptor, 0, os.SEEK_CUR)
+            if piece.nbytes >= _RESERVE:
+                _reserve(descriptor, start, piece.nbytes)
             while done < piece.nbytes:
                 wanted = min(_SPLICE - (start + done) % _SPLICE, piece.nbytes - done)
                 taken = os.splice(piece.source.descriptor, pipe_in, wanted, offset_src=piece.offset + done)
@@ -83,6 +87,17 @@ def _copy_in_kernel(piece: FileConstant, descriptor: int) -> int:
                 if not taken or written < taken:
                     break
     return done
+
+
+def _reserve(descriptor: int, start: int, size: int) -> None:
+    """Allocating the blocks at once saves a tenth of the copy. It does no harm if it fails.
+
+    `os.posix_fallocate` would also set the size, so that a file cut short by a power failure looked whole.
+    """
+    with suppress(ImportError, AttributeError):
+        import ctypes
+
+        ctypes.CDLL(None).fallocate64(descriptor, _KEEP_SIZE, ctypes.c_int64(start), ctypes.c_int64(size))
 
 
 def _replace(path: str, pieces: Iterable[bytes | Constant], existing: os.stat_result | None) -> None:

@@ -21,8 +21,9 @@ def _against_one(bench: Bench, work: str, ours: Cost, tool: str, *arguments: str
         yield faster(work, ours, tool, bench.measure([path, *arguments])[0])
 
 
-def _copy(bench: Bench, model: Path) -> Command:
-    return ["cp", model, bench.out / "copy"]
+def _against_copy(bench: Bench, model: Path) -> list[Cost]:
+    """A slow run is repeated too: whichever goes first may pay for memory that a virtual machine has not yet used."""
+    return bench.measure(bench.convert(model), ["cp", model, bench.out / "copy"], runs=7, once_from=60)
 
 
 def startup(bench: Bench) -> Iterator[Row]:
@@ -64,7 +65,7 @@ def _constant_memory(work: str, cost: Cost) -> Row:
 
 def one_gib(bench: Bench) -> Iterator[Row]:
     model = bench.model("weights-1024.tflite", "tflite_models.weights", 1024)
-    ours, copy = bench.measure(bench.convert(model), _copy(bench, model))
+    ours, copy = _against_copy(bench, model)
     yield within("Convert 1 GiB", ours, "`cp`", copy, 1.4)
     yield _constant_memory("Convert 1 GiB", ours)
     yield from _against_one(bench, "Convert 1 GiB", ours, "tflite2circle", model, bench.out / "out")
@@ -78,8 +79,8 @@ def one_gib(bench: Bench) -> Iterator[Row]:
 
 def three_gib(bench: Bench) -> Iterator[Row]:
     model = bench.model("weights-3072.tflite", "tflite_models.weights", 3072)
-    ours, copy = bench.measure(bench.convert(model), _copy(bench, model), runs=3)
-    yield within("Convert 3 GiB", ours, "`cp`", copy, 1.4)
+    ours, copy = _against_copy(bench, model)
+    yield faster("Convert 3 GiB", ours, "`cp`", copy)
     yield _constant_memory("Convert 3 GiB", ours)
 
 
@@ -87,7 +88,7 @@ def resnet_tflite(bench: Bench) -> Iterator[Row]:
     graph = bench.model("ResNet50.pb", "tensorflow_models.keras_application", "ResNet50")
     model = bench.model("ResNet50.tflite", "tflite_models.converted", graph)
     work = "Convert ResNet50.tflite, 100 MB"
-    ours, copy = bench.measure(bench.convert(model), _copy(bench, model), runs=10)
+    ours, copy = _against_copy(bench, model)
     yield within(work, ours, "`cp`", copy, 3)
     yield from _against_one(bench, work, ours, "tflite2circle", model, bench.out / "out")
 

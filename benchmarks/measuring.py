@@ -19,7 +19,6 @@ from typing import NamedTuple
 Command = Sequence[str | Path]
 ROOT = Path(__file__).parent.parent
 CIRCLECONV = str(Path(sys.executable).with_name("circleconv"))
-_LONG_RUN_SECONDS = 3
 
 
 class Cost(NamedTuple):
@@ -72,12 +71,12 @@ class Bench:
     def convert(self, source: Path, *options: str) -> Command:
         return [CIRCLECONV, "convert", source, "-o", self.out / "model.circle", *options]
 
-    def measure(self, *commands: Command, runs: int = 5) -> list[Cost]:
-        """The best run of each command. They take turns, and one that takes seconds runs only once."""
+    def measure(self, *commands: Command, runs: int = 5, once_from: float = 3) -> list[Cost]:
+        """The best run of each command. They take turns, and one that takes `once_from` seconds runs only once."""
         costs = [[self.once(command)] for command in commands]
         for _ in range(runs - 1):
             for command, earlier in zip(commands, costs, strict=True):
-                if earlier[0].seconds < _LONG_RUN_SECONDS:
+                if earlier[0].seconds < once_from:
                     earlier.append(self.once(command))
         return [min(all_runs) for all_runs in costs]
 

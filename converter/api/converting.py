@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from converter.api.guard import guarded
-from converter.api.loading import LoadOptions, ModelSource, load
+from converter.api.loading import LoadOptions, ModelSource, as_module
 from converter.api.rewriting import rewrite_for_one
 from converter.api.saving import Destination, IoOrder, output_format, require_valid, write
 from converter.errors import FileError, Finding
@@ -35,7 +35,7 @@ def convert(
     """
     format_name = output_format(dest, format)
     _refuse_overwriting(source, dest)
-    module = source if isinstance(source, Module) else load(source, **options)
+    module = as_module(source, options)
     warnings = require_valid(module, validate)
     if format_name == "circle" and not exact:
         warnings += rewrite_for_one(module)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Literal
 
 from converter.api.guard import guarded
-from converter.api.loading import LoadOptions, ModelSource, load, load_opened, open_model
+from converter.api.loading import LoadOptions, ModelSource, as_module, load_opened, open_model, refuse_options
 from converter.errors import ConverterError, FileError, OptionError
 from converter.exporters.selection import find_subgraph, find_tensors
 from converter.formats.schema import IDENTIFIERS, Record, schema
@@ -54,24 +54,12 @@ def dump(
     return ""
 
 
-def as_module(source: ModelSource | Module, options: LoadOptions) -> Module:
-    if not isinstance(source, Module):
-        return load(source, **options)
-    _refuse_options(options, "a Module is already loaded")
-    return source
-
-
 def _check_choice(format: str, **views: bool) -> None:
     if format not in ("text", "json", "dot"):
         raise OptionError.of("option", f"the format of a dump must be text, json or dot, not {format!r}")
     chosen = [name for name, is_chosen in {**views, "the dot format": format == "dot"}.items() if is_chosen]
     if len(chosen) > 1:
         raise OptionError.of("option", f"{chosen[0]} and {chosen[1]} cannot be used together")
-
-
-def _refuse_options(options: LoadOptions, reason: str, allowed: str = "") -> None:
-    if given := [name for name, value in options.items() if value and name != allowed]:
-        raise OptionError.of("option", f"{reason}, so the option {given[0]} does not apply")
 
 
 def _whole(module: Module, subgraph: str | int | None, format: str) -> str:
@@ -124,7 +112,7 @@ def _raw(source: ModelSource | Module, subgraph: str | int | None, as_json: bool
     reason = "a raw dump shows the file as it is stored"
     if not isinstance(source, Module):
         file, format_name = open_model(source)
-        _refuse_options(options, reason, "" if format_name in _NOT_TENSORFLOW else "signature")
+        refuse_options(options, reason, "" if format_name in _NOT_TENSORFLOW else "signature")
         if format_name in IDENTIFIERS:
             return export_raw(_stored_tables(file, format_name), format_name, subgraph, as_json)
         if format_name != "recipe":

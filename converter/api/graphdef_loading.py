@@ -13,8 +13,6 @@ from converter.passes.plain_values import type_warnings
 
 def load_graphdef(parsed: Parsed, **options: Any) -> Module:
     module, session = import_graphdef(parsed, **options)
-    # Unless the caller holds it too, this frees the message's own copy of the weights before more are made.
-    del parsed
     module.graphs = finish(module.main, session)
     module.findings += type_warnings(module.graphs)
     return module

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from converter.api.dumping import as_module
 from converter.api.guard import guarded
-from converter.api.loading import LoadOptions, ModelSource
+from converter.api.loading import LoadOptions, ModelSource, as_module
 from converter.errors import InvalidModelError, OptionError, errors_among
 from converter.exporters.inspection import LISTINGS
 from converter.ir import Module

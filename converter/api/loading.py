@@ -80,6 +80,18 @@ def load_opened(file: Source, format_name: str, options: LoadOptions) -> Module:
     return module
 
 
+def as_module(source: ModelSource | Module, options: LoadOptions) -> Module:
+    if not isinstance(source, Module):
+        return load(source, **options)
+    refuse_options(options, "a Module is already loaded")
+    return source
+
+
+def refuse_options(options: LoadOptions, reason: str, allowed: str = "") -> None:
+    if given := [name for name, value in options.items() if value and name != allowed]:
+        raise OptionError.of("option", f"{reason}, so the option {given[0]} does not apply")
+
+
 def _check_options(options: LoadOptions) -> None:
     if unknown := options.keys() - LoadOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")

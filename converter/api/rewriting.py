@@ -6,7 +6,7 @@ from collections import Counter
 
 from converter.errors import Finding, UnsupportedError
 from converter.ir import Module, Node
-from converter.passes.ignored_options import SUSPECTS, misread_part
+from converter.passes.ignored_options import SUSPECTS, misread_part, spell_out_zeros
 
 # Metadata that refers to ops or tensors by index, which a rewrite makes wrong.
 _INDEXED_METADATA = (
@@ -29,7 +29,8 @@ def rewrite_for_one(module: Module) -> list[Finding]:
     if has_lists:
         _lower_flex_lists(module)
         suspects = _suspects(module)
-    if is_misread := any(map(misread_part, suspects)):
+    misread = [node for node in suspects if misread_part(node)]
+    if not all([spell_out_zeros(node) for node in misread]):  # noqa: C419  Each one that can be is spelt out.
         from converter.passes.portability import rewrite_misread_ops
 
         if refusals := list(rewrite_misread_ops(module)):
@@ -45,7 +46,7 @@ def rewrite_for_one(module: Module) -> list[Finding]:
         )
         for code, count in flex.items()
     ]
-    if has_lists or is_misread:
+    if has_lists or misread:
         stale = [name for name, _ in module.metadata if name in _INDEXED_METADATA]
         module.metadata = [entry for entry in module.metadata if entry[0] not in stale]
         message = "metadata {!r} numbers the ops as they were before a rewrite, so it is left out"

@@ -19,7 +19,9 @@ from converter.ops.record import Options, ResultType
 
 # A folded result may be this large, or as large as its operands together. A larger one stays an op.
 FOLD_ELEMENTS = 1 << 16
-_FOLD_TOTAL_ELEMENTS = 1 << 30
+_FOLD_WORK = 1 << 30
+_WORK_PER_NEW_ELEMENT = 16
+_PRODUCTS = ("FULLY_CONNECTED", "BATCH_MATMUL")
 _PARTIAL_ELEMENTS = 64
 _SHARED_BYTES = 1 << 10
 MAX_DIM = (1 << 31) - 1
@@ -193,12 +195,17 @@ class Emitter:
         arrays = [constant(value) for value in operands]
         if any(array is None for array in arrays) or not all(is_static(shape) for _, shape in types):
             return None
+        sizes = [prod(value.shape or ()) for value in dict.fromkeys(operands)]
         size = sum(prod(shape or ()) for _, shape in types)
-        if size > max(FOLD_ELEMENTS, sum(array.size for array in arrays if array is not None)):
+        if size > max(FOLD_ELEMENTS, sum(sizes)) or any(dtype not in NUMPY_NAMES for dtype, _ in types):
             return None
-        self.session.folded += size
-        if self.session.folded > _FOLD_TOTAL_ELEMENTS or any(dtype not in NUMPY_NAMES for dtype, _ in types):
-            return None
+        if size > FOLD_ELEMENTS:
+            # A product costs far more than its size, and growth is what a small file could repeat without end.
+            depth = max((operands[0].shape or (1,))[-2:]) if record.name in _PRODUCTS else 1
+            work = size * depth + _WORK_PER_NEW_ELEMENT * max(size - max(sizes), 0)
+            if self.session.folded + work > _FOLD_WORK:
+                return None
+            self.session.folded += work
         results = _evaluate(record, options, arrays, types)
         return results and [self.constant(array, dtype) for array, (dtype, _) in zip(results, types, strict=True)]
 

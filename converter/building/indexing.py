@@ -87,6 +87,8 @@ def slice_ranges(b: Builder, x: Value, ranges: Sequence[_Range], shrunk: Sequenc
         )
         if bounds != _ALL and is_awkward:
             x, ranges[axis] = b.gather(x, _range_indices(b, b.dim(x, axis), *bounds), axis), _ALL
+        elif shape_of(x)[axis] < 0 and axis not in shrunk and x.dtype != "STRING":
+            x, ranges[axis] = _with_room_to_start(b, x, axis, *bounds)
     if all(bounds == _ALL for bounds in ranges):
         return b.squeeze(x, shrunk)
     starts, stops, strides = zip(*ranges, strict=True)
@@ -97,6 +99,15 @@ def slice_ranges(b: Builder, x: Value, ranges: Sequence[_Range], shrunk: Sequenc
     end = [begin[axis] + 1 if axis in shrunk else stop or 0 for axis, stop in enumerate(stops)]
     masks = {"begin_mask": begin_mask, "end_mask": end_mask, "shrink_axis_mask": sum(1 << axis for axis in shrunk)}
     return b.op("STRIDED_SLICE", x, b.int32(begin), b.int32(end), b.int32(strides), **masks)
+
+
+def _with_room_to_start(b: Builder, x: Value, axis: int, start: Any, stop: Any, stride: Any) -> tuple[Value, _Range]:
+    """onert moves a start that is past the end back to the last element, so give it a spare one to land on."""
+    if stride < 0 or start is None or start <= 0:
+        return x, (start, stop, stride)
+    if stop is not None and stop >= 0:
+        x, stop = slice_axis(b, x, axis, None, stop), None
+    return b.pad(x, [(0, int(at == axis)) for at in range(rank_of(x))]), (start, (stop or 0) - 1, stride)
 
 
 def _range_indices(b: Builder, size: Value, start: Size | None, stop: Size | None, stride: Size) -> Value:

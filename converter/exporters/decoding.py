@@ -63,7 +63,7 @@ def _without_long_text(item: Any) -> Any:
     return item.encode() if isinstance(item, str) and len(item) > _LONGEST_TEXT else item
 
 
-def message_record(message: Any, lifted: list[bytes]) -> Any:
+def message_record(message: Any, lifted: list[bytes | memoryview]) -> Any:
     """A message as plain values, without the wrappers of maps, attributes and shapes. Weights are cut short."""
     kind = message.DESCRIPTOR.name
     if kind == "TensorShapeProto":
@@ -72,7 +72,7 @@ def message_record(message: Any, lifted: list[bytes]) -> Any:
     for field, stored in message.ListFields():
         name, entry_type = field.name, field.message_type
         if name == "lifted":
-            record["tensor_content"] = lifted[stored - 1] if stored <= len(lifted) else b""
+            record["tensor_content"] = bytes(lifted[stored - 1]) if stored <= len(lifted) else b""
         elif entry_type and entry_type.name.endswith("Entry"):
             value_field = entry_type.fields_by_name["value"]
             record[name] = dict(
@@ -90,7 +90,7 @@ def message_record(message: Any, lifted: list[bytes]) -> Any:
     return record
 
 
-def _item(field: Any, stored: Any, lifted: list[bytes]) -> Any:
+def _item(field: Any, stored: Any, lifted: list[bytes | memoryview]) -> Any:
     if field.message_type:
         return message_record(stored, lifted)
     if field.enum_type:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from google.protobuf.message import DecodeError
 
 from converter.errors import ConverterError, InvalidModelError, suggestion
+from converter.formats.graphdef_binary import lift_binary_contents
 from converter.formats.graphdef_schema import FIELD_NAMES, MESSAGES
 from converter.formats.proto import decode_text
 from converter.formats.source import Source
@@ -29,7 +30,7 @@ _SKIPPED_FIELDS = {"args", "attrs", "files", "funcs", "gradient", "description",
 class Parsed(NamedTuple):
     message: Any
     # The contents of the tensors whose `lifted` field is 1, 2, 3 ...
-    lifted: list[bytes]
+    lifted: list[bytes | memoryview]
 
 
 def read_message(source: Source, message_name: str, is_text: bool) -> Parsed:
@@ -41,17 +42,18 @@ def read_message(source: Source, message_name: str, is_text: bool) -> Parsed:
         text, lifted = lift_tensor_contents(source.read())
         _parse_text(decode_text(text, what), message, what)
         return Parsed(message, lifted)
+    content, lifted = lift_binary_contents(source.read()) if message_name == "GraphDef" else (source.read(), [])
     try:
-        message.ParseFromString(source.read())
+        message.ParseFromString(content)
     except DecodeError:
         raise InvalidModelError.of("damaged", f"{what} is cut short or damaged, or is no {message_name}") from None
-    return Parsed(message, [])
+    return Parsed(message, lifted)
 
 
-def lift_tensor_contents(text: bytes) -> tuple[bytes, list[bytes]]:
+def lift_tensor_contents(text: bytes) -> tuple[bytes, list[bytes | memoryview]]:
     """Take the weights out of a pbtxt, since protobuf's parser needs seconds for them. Lines keep their numbers."""
     kept: list[bytes] = []
-    lifted: list[bytes] = []
+    lifted: list[bytes | memoryview] = []
     position = 0
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -94,7 +96,8 @@ def _parse_text(text: str, message: Any, what: str) -> None:
     from google.protobuf import text_format
 
     try:
-        text_format.Parse(text, message, allow_unknown_field=True)
+        # protobuf takes quadratic time over a run of backslashes.
+        text_format.Parse(text.replace("\\\\" * 32, "\\134" * 32), message, allow_unknown_field=True)
     except text_format.ParseError as error:
         line = error.GetLine() or text.rstrip().count("\n") + 1
         # protobuf puts the position and the whole line first.

@@ -44,6 +44,7 @@ DATA_TYPES = [
     "FLOAT4_E2M1FN",
 ]
 REFERENCE_OFFSET = 100
+LIFTED_FIELD = 18999
 
 # Each field is `name=number:type`, with a * after a repeated type and a | after a member of the one oneof.
 _MESSAGES = {
@@ -58,11 +59,11 @@ _MESSAGES = {
     "NameAttrList": "name=1:string attr=2:AttrEntry*",
     "TensorShapeProto": "dim=2:Dim* unknown_rank=3:bool",
     "Dim": "size=1:int64 name=2:string",
-    # `lifted` is ours: it stands for a long tensor_content that the text reader took out.
+    # `lifted` is ours: it stands for a long tensor_content that was taken out before parsing.
     "TensorProto": "dtype=1:DataType tensor_shape=2:TensorShapeProto version_number=3:int32 tensor_content=4:bytes "
     "float_val=5:float* double_val=6:double* int_val=7:int32* string_val=8:bytes* scomplex_val=9:float* "
     "int64_val=10:int64* bool_val=11:bool* dcomplex_val=12:double* half_val=13:int32* "
-    "variant_val=15:VariantTensorDataProto* uint32_val=16:uint32* uint64_val=17:uint64* lifted=18999:uint32",
+    f"variant_val=15:VariantTensorDataProto* uint32_val=16:uint32* uint64_val=17:uint64* lifted={LIFTED_FIELD}:uint32",
     "VariantTensorDataProto": "type_name=1:string metadata=2:bytes tensors=3:TensorProto*",
     "FunctionDefLibrary": "function=1:FunctionDef*",
     "FunctionDef": "signature=1:OpDef node_def=3:NodeDef* ret=4:TextEntry* attr=5:AttrEntry* "

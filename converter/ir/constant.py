@@ -12,6 +12,9 @@ from converter.ir.types import NUMPY_NAMES, format_type
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_CACHE_BYTES = 64 << 10
+_SLAB = 32
+
 
 class Constant:
     """Immutable bytes. Values that hold the same Constant share one buffer in the output."""
@@ -41,23 +44,43 @@ class Constant:
 
 
 class ArrayConstant(Constant):
-    """A NumPy array in any memory order, so that a transposed weight is copied only when it is written."""
+    """A NumPy array in any memory order, times an optional scale.
 
-    __slots__ = ("_array",)
+    A transposed or rescaled weight is computed only when it is written, so the model is never in memory twice.
+    """
 
-    def __init__(self, array: NDArray[Any]) -> None:
-        self._array = array
+    __slots__ = ("_array", "_scale")
+
+    def __init__(self, array: NDArray[Any], scale: NDArray[Any] | None = None) -> None:
+        self._array, self._scale = array, scale
         self._content = pack_strings(list(array.flat)) if array.dtype.kind == "O" else None
         self.nbytes = array.nbytes if self._content is None else len(self._content)
+
+    def scaled(self, factors: NDArray[Any]) -> ArrayConstant:
+        """`factors` must broadcast to the array's shape."""
+        return ArrayConstant(self._array, factors if self._scale is None else self._scale * factors)
 
     def read(self, start: int = 0, size: int | None = None) -> bytes | memoryview:
         if self._content is not None:
             return super().read(start, size)
-        return self._array.ravel().view("uint8").data[start : None if size is None else start + size]
+        return self._in_order().reshape(-1).view("uint8").data[start : None if size is None else start + size]
+
+    def _in_order(self) -> NDArray[Any]:
+        import numpy as np
+
+        array = self._array
+        if array.flags.c_contiguous or array.nbytes < _CACHE_BYTES:
+            array = np.ascontiguousarray(array) if self._scale is None else np.multiply(array, self._scale, order="C")
+            return array.reshape(self._array.shape)
+        # Copied in one go, a transposed array misses the cache on every element.
+        ordered = np.empty(array.shape, array.dtype)
+        for start in range(0, array.shape[-1], _SLAB):
+            ordered[..., start : start + _SLAB] = array[..., start : start + _SLAB]
+        return ordered if self._scale is None else np.multiply(ordered, self._scale, out=ordered)
 
     def numpy(self, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
         if self._array.shape == shape and self._array.dtype == NUMPY_NAMES.get(dtype):
-            return self._array
+            return self._array if self._scale is None else self._in_order()
         return super().numpy(dtype, shape)
 
 

@@ -35,6 +35,8 @@ def elements(value: Value) -> list[int] | None:
     if not is_static(value.shape) or prod(value.shape or ()) > 1 << 16:
         return None
     array = getattr(value, "partial", None) if value.data is None else constant(value)
+    if array is not None and array.shape != value.shape:
+        raise ShapeError(f"{value!r} is stored with the shape {format_shape(array.shape)}")
     return [UNKNOWN - 1] * prod(value.shape or ()) if array is None else list(array.ravel().tolist())
 
 

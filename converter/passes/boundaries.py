@@ -24,11 +24,14 @@ def fix_boundaries(graphs: list[Graph], session: Session, kept: Collection[Node]
 
 
 def _separate_operands(graph: Graph, session: Session, kept: Collection[Node]) -> None:
-    """onert frees a tensor after the last ordinary op that reads it, even if a WHILE or an IF is still to."""
+    """WHILE and IF share no operand with an ordinary op.
+
+    onert would free a computed one after the last ordinary op that reads it, and would mix up constant ones.
+    """
     if not any(node.subgraphs for node in graph.nodes):
         return
     shared = {value for node in graph.nodes if not node.subgraphs for value in node.inputs}
-    shared &= {value for node in graph.nodes for value in node.outputs}
+    shared.difference_update(graph.inputs)
     nodes, graph.nodes = graph.nodes, []
     builder = _appending_to(graph, session)
     copies: dict[Value | None, Value] = {}
@@ -36,7 +39,7 @@ def _separate_operands(graph: Graph, session: Session, kept: Collection[Node]) -
         if node.subgraphs and node not in kept:
             for value in node.inputs:
                 if value and value in shared and value not in copies:
-                    copies[value] = copy_of(builder, value)
+                    copies[value] = copy_of(builder, value) if value.data is None else without_symbols(value)
             node.inputs = [copies.get(value, value) for value in node.inputs]
         graph.nodes.append(node)
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from converter.building.builder import is_all
+from converter.building.builder import is_all, rank_of
 from converter.building.emitter import produced_by
 from converter.building.indexing import slice_ranges
 from converter.ir import Node, Value
+from converter.ir.constant import ArrayConstant
 from converter.ops.dims import Array, constant, ints
 from converter.ops.network import window_count
 from converter.passes.rewriter import RuleBook, Site
@@ -48,13 +49,14 @@ def _into_weights(b: Site, node: Node, x: Value, y: Value) -> Value | None:
         return None
     data, weights, bias = layer.inputs
     offsets = np.zeros_like(factors) if bias is None else constant(bias)
-    kernel = constant(weights) if weights else None
-    if offsets is None or (kernel is None and node.op in ("MUL", "DIV")) or (node.op == "DIV" and not factors.all()):
-        return None
     apply: Any = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply, "DIV": np.divide}[node.op]
-    if kernel is not None and node.op in ("MUL", "DIV"):
-        spread = factors if layer.op == "DEPTHWISE_CONV_2D" else factors.reshape(-1, *[1] * (kernel.ndim - 1))
-        weights = b.constant(apply(kernel, spread))
+    if offsets is None or weights is None:
+        return None
+    if node.op in ("MUL", "DIV"):
+        if not isinstance(weights.data, ArrayConstant) or (node.op == "DIV" and not factors.all()):
+            return None
+        spread = factors if layer.op == "DEPTHWISE_CONV_2D" else factors.reshape(-1, *[1] * (rank_of(weights) - 1))
+        weights = Value(weights.name, weights.dtype, weights.shape, weights.data.scaled(apply(np.float32(1), spread)))
     activation = node.options.get(_ACTIVATION, "NONE")
     return b.again(layer, [data, weights, b.constant(apply(offsets, factors))], **{_ACTIVATION: activation})
 

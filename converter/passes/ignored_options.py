@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from converter.ir import Node
+import struct
+
+from converter.ir import Constant, Node, Value, is_static
 
 _IGNORED = {
     "GATHER": ("batch_dims",),
@@ -28,6 +30,19 @@ def constant_shape(reshape: Node) -> list[int] | None:
     if shape.data is None or shape.data.nbytes % 4 or shape.data.nbytes > 256:
         return None
     return list(memoryview(shape.data.read()).cast("i"))
+
+
+def spell_out_zeros(node: Node) -> bool:
+    """Replace each 0 in a RESHAPE's shape by the input's dim, if that is known and not 0. Returns whether it did."""
+    x = node.inputs[0] if node.op == "RESHAPE" and node.inputs else None
+    sizes = constant_shape(node) if x else None
+    if not x or not x.shape or not sizes or not is_static(x.shape) or 0 in x.shape or 0 in sizes[len(x.shape) :]:
+        return False
+    sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
+    name = f"{node.outputs[0].name}/shape" if node.outputs else ""
+    node.inputs = [x, Value(name, "INT32", (len(sizes),), Constant(struct.pack(f"<{len(sizes)}i", *sizes)))]
+    node.options = {**node.options, "new_shape": tuple(sizes)} if node.options.get("new_shape") else node.options
+    return True
 
 
 def _has_ambiguous_zero(reshape: Node) -> bool:

@@ -74,7 +74,8 @@ def _integer_maximum(b: Site, _node: Node, x: Value, y: Value) -> Value | None:
 
 @RULES.on("LOGICAL_AND", "LOGICAL_OR")
 def _broadcasting_logic(b: Site, node: Node, x: Value, y: Value) -> Value | None:
-    if x.shape == y.shape:
+    """luci takes the result's shape from the first operand."""
+    if x.shape == node.outputs[0].shape or x.shape == y.shape:
         return None
     return b.cast(b.binary("MUL" if node.op == "LOGICAL_AND" else "ADD", b.int32(x), b.int32(y)), "BOOL")
 

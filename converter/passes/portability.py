@@ -91,7 +91,7 @@ def _equivalent(b: Site, node: Node, zero_copies: bool) -> Value:
 
 
 def _reshape(b: Site, x: Value, sizes: list[int], zero_copies: bool) -> Value:
-    """A 0 means the input's dim in circle, and in any model whose input is sure to have elements."""
+    """A 0 means the input's dim in circle, and a size in TFLite."""
     if 0 not in shape_of(x) and (zero_copies or is_static(x.shape)):
         if any(size == 0 for size in sizes[len(shape_of(x)) :]):
             raise Refusal("the input has no such dim to copy")

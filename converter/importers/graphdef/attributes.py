@@ -44,7 +44,7 @@ def shape_from(proto: Any) -> Shape:
 
 
 class Decoder:
-    def __init__(self, lifted: list[bytes], float32: bool) -> None:
+    def __init__(self, lifted: list[bytes | memoryview], float32: bool) -> None:
         self._lifted, self.float32 = lifted, float32
         self._expanded = 0
 
@@ -81,7 +81,7 @@ class Decoder:
         if not content:
             array = self._listed(getattr(proto, _VALUE_FIELDS[dtype]), dtype, stored, prod(shape))
         elif dtype == "STRING":
-            array = np.array(_packed_strings(content, prod(shape)), object)
+            array = np.array(_packed_strings(bytes(content), prod(shape)), object)
         elif len(content) == prod(shape) * stored.itemsize:
             array = np.frombuffer(content, stored)
         else:

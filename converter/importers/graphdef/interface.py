@@ -49,16 +49,21 @@ def declared_type(tensor: Tensor) -> tuple[str | None, Shape]:
     return types[port] if port < len(types) and types[port] != "INVALID" else None, shape
 
 
-def placeholders(graph: TfGraph, outputs: Collection[Tensor] | None, pinned: Collection[Tensor]) -> list[Tensor]:
-    """Those that the outputs are computed from, or all, in the order of the file."""
-    needed = set(outputs or ())
+def placeholders(
+    graph: TfGraph, outputs: Collection[Tensor], pinned: Collection[Tensor], spare: bool = False
+) -> list[Tensor]:
+    """Those that the outputs are computed from, in the order of the file. `spare` adds those that nothing reads."""
+    needed = set(outputs)
     pending = list(needed)
     for tensor in pending:
         if tensor not in pinned:
             pending += [source for source in tensor[0].inputs if source not in needed]
             needed.update(tensor[0].inputs)
     found = [(node, 0) for node in graph.nodes.values() if node.op in PLACEHOLDERS and (node, 0) not in pinned]
-    return [tensor for tensor in found if outputs is None or tensor in needed]
+    if spare:
+        read = {source for node in graph.nodes.values() for source in node.inputs}
+        needed.update(tensor for tensor in found if tensor not in read and declared_type(tensor)[1] is not None)
+    return [tensor for tensor in found if tensor in needed]
 
 
 def likely_outputs(graph: TfGraph) -> list[Tensor]:

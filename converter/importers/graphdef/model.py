@@ -49,7 +49,7 @@ def import_graphdef(
     if not wanted:
         raise OptionError.of("option", "the graph has no result that nothing uses", "name its outputs with -O")
     given = [find_tensor(graph, name, "-I") for name in inputs or ()]
-    given = given or placeholders(graph, wanted if outputs else None, pinned)
+    given = given or placeholders(graph, wanted, pinned, spare=not outputs)
     if len({*given, *pinned}) < len(given) + len(pinned):
         raise OptionError.of("option", "a tensor is named twice by -I and --set")
     names = list(inputs or map(tensor_name, given))

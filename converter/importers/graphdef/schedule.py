@@ -8,7 +8,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from converter.importers.graphdef.nodes import Tensor, TfNode
-from converter.importers.graphdef.regions import Guard, Loop, Regions, Unit, is_dead, post_order
+from converter.importers.graphdef.regions import Guard, Loop, Regions, Unit, is_dead, is_loop_merge, post_order
 
 # These pass on their first input, and the others only say when.
 _FIRST_INPUT_ONLY = ("Switch", "Print")
@@ -53,6 +53,8 @@ class Schedule:
             tensors = [enter.inputs[0] for enter in unit.enters]
         elif unit in self._regions.exits:
             return self._sources.setdefault(unit, [self._regions.exits[unit]])
+        elif unit.op == "Enter" or is_loop_merge(unit):
+            tensors = []  # Its loop binds it, so it is reached here only by a tensor that leaves without an Exit.
         elif unit.op == "Merge":
             tensors = [unit.inputs[index] for index in self.live_inputs(unit)]
             if predicate := self._choice(unit):

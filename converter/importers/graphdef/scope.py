@@ -15,7 +15,7 @@ from converter.building.loops import while_loop
 from converter.errors import Finding
 from converter.importers.graphdef.lowerings import lower
 from converter.importers.graphdef.nodes import Tensor, TfGraph, TfNode
-from converter.importers.graphdef.regions import NO_GUARD, Guard, Loop, Regions, Unit
+from converter.importers.graphdef.regions import NO_GUARD, Guard, Loop, Regions, Unit, is_loop_merge
 from converter.importers.graphdef.schedule import Conditional, Schedule
 from converter.importers.graphdef.tensor_array_edges import thread_flows
 from converter.ir import Value
@@ -136,14 +136,14 @@ class Scope:
     def _convert_node(self, node: TfNode, schedule: Schedule) -> Sequence[Item] | Failure:
         if node.op == "Switch":
             return [self._item(node.inputs[0])] * 2
-        if node.op == "Merge":
+        if node.op == "Merge" and not is_loop_merge(node):
             live = schedule.live_inputs(node)
             if len({node.inputs[index] for index in live}) != 1:
                 raise Refusal("no predicate tells its inputs apart" if live else "none of its inputs is ever computed")
             return [self._item(node.inputs[live[0]]), self.builder.int32(live[0])]
         if node in self.regions.exits:
             return self._leave_loop(node)
-        if node.op in ("Enter", "NextIteration", "LoopCond", "Exit"):
+        if node.op in ("Enter", "NextIteration", "LoopCond", "Exit", "Merge"):
             raise Refusal("it belongs to a loop, and is used outside of it", "name the loop's Exit instead")
         inputs = node.inputs[:1] if node.op == "Print" else node.inputs
         return lower(self, node, [self._item(tensor) for tensor in inputs])

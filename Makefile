@@ -25,6 +25,7 @@ bench: .venv/dev.stamp
 schemas: .venv/dev.stamp
 	$(BIN)/python -m schemas.flatbuffer_tables
 	$(BIN)/python -m schemas.tensorflow_table
+	$(BIN)/python -m schemas.ops_page
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -267,7 +267,7 @@ def is_whole_range(indices: Value, size: int) -> bool:
 def as_dim(size: Value) -> int:
     """An integer scalar as a dim: its value, its symbol, or -1."""
     (item,) = elements(size) or [UNKNOWN - 1]
-    return item - UNKNOWN if item < UNKNOWN else item
+    return item - UNKNOWN if item < UNKNOWN else max(item, -1)
 
 
 def _one_open_dim(shape: tuple[int, ...]) -> bool:

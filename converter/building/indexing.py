@@ -103,6 +103,9 @@ def slice_ranges(b: Builder, x: Value, ranges: Sequence[_Range], shrunk: Sequenc
 
 def _with_room_to_start(b: Builder, x: Value, axis: int, start: Any, stop: Any, stride: Any) -> tuple[Value, _Range]:
     """onert moves a start that is past the end back to the last element, so give it a spare one to land on."""
+    if stride < 0 and start is not None and start < -1:
+        # The same fault, before the first element.
+        return b.gather(x, _range_indices(b, b.dim(x, axis), start, stop, stride), axis), _ALL
     if stride < 0 or start is None or start <= 0:
         return x, (start, stop, stride)
     if stop is not None and stop >= 0:

@@ -30,7 +30,7 @@ def test_weights_survive_in_binary_form(graph_def):
         lambda text: text,
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", " "),
-        lambda text: text.replace("\n  ", "\n\t").replace("tensor_content: ", "tensor_content\n:"),
+        lambda text: text.replace("  ", "\t").replace("\ttensor_content: ", "tensor_content\n:"),
         lambda text: "# it's \"odd\n" + text.replace("\n", ' # tensor_content: "x\n'),
         lambda text: (
             text.replace("  op: ", '  future_field { depth: 3 label: "}" }\n  op: ') + "debug_info { files: 'a' }"

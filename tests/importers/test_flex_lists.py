@@ -28,13 +28,15 @@ def test_keras_rnns(kind, shape):
 
 def test_other_flex_ops_stay_with_a_warning():
     def program(x):
-        return tf.math.lgamma(tf.map_fn(tf.sin, x))
+        return tf.linalg.det(tf.map_fn(tf.sin, x))
 
     file = io.BytesIO()
-    warnings = converter.convert(from_tensorflow(program, tf.TensorSpec([3, 2]), flex=True), file)
-    assert [(finding.code, finding.message.split()[0]) for finding in warnings] == [("flex-op", "FlexLgamma")]
+    warnings = converter.convert(from_tensorflow(program, tf.TensorSpec([2, 2]), flex=True), file)
+    assert [(finding.code, finding.message.split()[0]) for finding in warnings] == [
+        ("flex-op", "FlexMatrixDeterminant")
+    ]
     assert [node.custom_code for node in converter.load(file.getvalue()).main.nodes if node.custom_code] == [
-        "FlexLgamma"
+        "FlexMatrixDeterminant"
     ]
 
 

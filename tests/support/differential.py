@@ -102,13 +102,14 @@ def compare_on_runtimes(model, feeds, expected, tolerance=1e-5, needs_onert=Fals
             if needs_onert or not (has_run_time_shapes(model) or "It was already allocated" in str(failure)):
                 raise
     # A program built on ONE's luci, which exits 0 if luci accepts a file. Optional, as it is in no package.
-    if (luci := os.environ.get("LUCI_CHECK")) and not errors(model, target="luci"):
+    # With assertions on, it stops at many unknown dims that a release build takes.
+    is_static = all(-1 not in (value.shape or ()) for graph in converter.load(model).graphs for value in graph.values)
+    if (luci := os.environ.get("LUCI_CHECK")) and is_static and not errors(model, target="luci"):
         with tempfile.NamedTemporaryFile(suffix=".circle") as file:
             file.write(model)
             file.flush()
             done = subprocess.run([luci, file.name], capture_output=True, text=True)
-        # With assertions on, luci takes two unknown dims of an IF for different.
-        assert done.returncode == 0 or "CircleIfOut" in done.stderr, f"luci: {(done.stdout + done.stderr)[:400]}"
+        assert done.returncode == 0, f"luci: {(done.stdout + done.stderr)[:400]}"
 
 
 def has_run_time_shapes(model):

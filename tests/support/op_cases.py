@@ -716,3 +716,97 @@ for op in ["BlockLSTM", "BlockLSTMV2"]:
         floats(3, 2),
         np.int64(3),
     )
+
+# Old and rare spellings
+case(
+    "TopK-v1",
+    lambda x: (raw.TopKV2(input=x, k=2, sorted=True), raw.InTopK(predictions=x, targets=[0, 3, 1], k=2)),
+    X,
+    batch=(),
+)
+case("BiasAddV1", lambda x: raw.BiasAddV1(value=x, bias=floats(4)), X)
+case("SparseMatMul", lambda x: raw.SparseMatMul(a=x, b=W.T, transpose_b=True, a_is_sparse=True), X)
+case(
+    "MatrixDiagV2",
+    lambda x: (
+        raw.MatrixDiagV2(diagonal=x, k=1, num_rows=-1, num_cols=6, padding_value=2.0),
+        raw.MatrixSetDiagV2(input=x, diagonal=x[0, :2], k=2),
+        raw.MatrixDiagPartV2(input=x, k=-1, padding_value=0.0),
+    ),
+    X,
+    batch=(),
+)
+case(
+    "Print",
+    lambda x: raw.GuaranteeConst(
+        input=raw.PreventGradient(input=raw.Print(input=x, data=[tf.math.lgamma(x)], first_n=0))
+    ),
+    X,
+)
+case(
+    "Conv2D-stride-and-dilation",
+    lambda x: raw.Conv2D(input=x, filter=K, strides=[1, 2, 1, 1], padding="SAME", dilations=[1, 2, 3, 1]),
+    IMAGE,
+    tolerance=1e-4,
+)
+case(
+    "Conv2DBackpropInput-two-sizes",
+    lambda x: raw.Conv2DBackpropInput(
+        input_sizes=[13, 16], filter=floats(3, 2, 5, 4), out_backprop=x, strides=[1, 2, 2, 1], padding="SAME"
+    ),
+    IMAGE,
+    tolerance=1e-4,
+)
+case("Conv2D-batch-dims", lambda x: tf.nn.conv2d(x, floats(2, 2, 3, 4), 1, "SAME"), VOLUME, tolerance=1e-4)
+case(
+    "Mean-int64",
+    lambda x: (tf.reduce_mean(x, 1), tf.reduce_max(x, 0), tf.reduce_min(x, 0), tf.reduce_sum(x)),
+    N.astype(np.int64) * 3_000_000_001,
+)
+case(
+    "FloorDiv-large",
+    lambda x, y: (x // y, x % y),
+    np.array([2**31 - 1, -(2**31) + 1, 16777217, 123456789], np.int32),
+    np.array([3, 7, 1, -2], np.int32),
+    batch=(),
+)
+case(
+    "compare-large",
+    lambda x, y: (x < y, tf.equal(x, y), tf.minimum(x, y), tf.argmax(tf.stack([x, y]), 0)),
+    np.array([2**24 + 1, 2**31 - 2], np.int32),
+    np.array([2**24, 2**31 - 1], np.int32),
+    batch=(),
+)
+case("Pow-large", lambda x: x**19, np.array([3, -3, 2], np.int32))
+case(
+    "bfloat16",
+    lambda x: tf.cast(tf.cast(x, tf.bfloat16) * tf.constant(1.5, tf.bfloat16), tf.float32),
+    X,
+    tolerance=1e-2,
+)
+case(
+    "TensorList",
+    lambda x, i: (
+        raw.TensorListConcatV2(
+            input_handle=raw.TensorListSplit(tensor=x, element_shape=[-1, 4], lengths=[1, 2]),
+            element_shape=[-1, 4],
+            leading_dims=np.zeros(0, np.int64),
+            element_dtype=tf.float32,
+        ),
+        raw.TensorListConcat(
+            input_handle=raw.TensorListFromTensor(tensor=x, element_shape=[4]),
+            element_dtype=tf.float32,
+            element_shape=[4],
+        ),
+        raw.TensorListStack(
+            input_handle=raw.TensorListScatterIntoExistingList(
+                input_handle=raw.TensorListScatter(tensor=x, indices=i, element_shape=[4]), tensor=-x[:1], indices=[5]
+            ),
+            element_shape=[4],
+            element_dtype=tf.float32,
+        ),
+    ),
+    X,
+    np.array([3, 0, 2], np.int32),
+    batch=(),
+)

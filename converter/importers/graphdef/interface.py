@@ -12,6 +12,8 @@ from converter.importers.graphdef.regions import Regions
 from converter.ir import Shape
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+_PIVOTS = ("Identity", "Switch", "NoOp")
+_FREEZING_LEFTOVER = "unused_control_flow_input"
 _LOOPS = ("While", "StatelessWhile")
 _SOURCES = (*PLACEHOLDERS, "Const", "PlaceholderWithDefault")
 _BOOKKEEPING = ("Assign", "Save", "Restore", "TensorArray", "VarIsInitialized", "Apply", "ResourceApply")
@@ -55,14 +57,18 @@ def placeholders(
     """Those that the outputs are computed from, in the order of the file. `spare` adds those that nothing reads."""
     needed = set(outputs)
     pending = list(needed)
-    for tensor in pending:
-        if tensor not in pinned:
-            pending += [source for source in tensor[0].inputs if source not in needed]
-            needed.update(tensor[0].inputs)
+    for node, _ in (tensor for tensor in pending if tensor not in pinned):
+        # A predicate reaches a branch of constants through control edges alone.
+        sources = {*node.inputs, *((source, 0) for source in node.controls if source.op in _PIVOTS)} - needed
+        pending += sources
+        needed |= sources
     found = [(node, 0) for node in graph.nodes.values() if node.op in PLACEHOLDERS and (node, 0) not in pinned]
     if spare:
         read = {source for node in graph.nodes.values() for source in node.inputs}
-        needed.update(tensor for tensor in found if tensor not in read and declared_type(tensor)[1] is not None)
+        unread = [
+            tensor for tensor in found if tensor not in read and not tensor[0].name.startswith(_FREEZING_LEFTOVER)
+        ]
+        needed.update(tensor for tensor in unread if declared_type(tensor)[1] is not None)
     return [tensor for tensor in found if tensor in needed]
 
 
@@ -100,7 +106,9 @@ def likely_outputs(graph: TfGraph) -> list[Tensor]:
 
 def _is_bookkeeping(node: TfNode) -> bool:
     is_read = node.op.startswith(tuple(f"TensorArray{verb}" for verb in _ARRAY_READS))
-    return node.op.endswith("Summary") or (node.op.startswith(_BOOKKEEPING) and not is_read)
+    return (
+        node.op.endswith("Summary") or "AssertGuard/" in node.name or (node.op.startswith(_BOOKKEEPING) and not is_read)
+    )
 
 
 def _is_pivot(identity: TfNode) -> bool:

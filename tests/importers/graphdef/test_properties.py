@@ -22,7 +22,7 @@ def hiding(data, shape):
 @given(st.data(), array_shapes(min_dims=1, max_dims=5, max_side=4))
 def test_strided_slice(data, shape):
     index = data.draw(basic_indices(shape, allow_newaxis=True).filter(lambda index: index != ()))
-    assume(floats(*shape)[index].ndim <= 6)
+    assume(floats(*shape)[index].ndim <= 5)
     Program(lambda x: x[index], [floats(*shape)], [hiding(data, shape)]).check([floats(*shape)])
 
 

@@ -84,12 +84,12 @@ def _unsorted_segment(b: Builder, node: TfNode, x: Value, ids: Value, count: Val
     return _segments(b, combiner, _as_rows(b, x, rank_of(ids)), b.reshape(b.int32(ids), [-1]), b.int32(count))
 
 
-@lowering(*(f"Segment{combiner}{version}" for combiner in _COMBINERS for version in ("", "V2")), "SegmentMean")
-def _segment(b: Builder, node: TfNode, x: Value, ids: Value, count: Value | None = None) -> Value:
-    combiner, ids = node.op.removeprefix("Segment").removesuffix("V2"), b.int32(ids)
-    total = b.int32(count) if count else b.add(b.reduce("REDUCE_MAX", b.concat([ids, b.int32([-1])], 0), [0]), 1)
+@lowering(*(f"Segment{combiner}" for combiner in (*_COMBINERS, "Mean")))
+def _segment(b: Builder, node: TfNode, x: Value, ids: Value) -> Value:
+    combiner, ids = node.op.removeprefix("Segment"), b.int32(ids)
+    total = b.add(b.reduce("REDUCE_MAX", b.concat([ids, b.int32([-1])], 0), [0]), 1)
     result = _segments(b, "Sum" if combiner == "Mean" else combiner, x, ids, total)
-    if count or combiner in ("Sum", "Prod"):
+    if combiner in ("Sum", "Prod"):
         return result
     # An empty segment is 0.
     sizes = b.expand_dims(_segments(b, "Sum", b.fill(b.shape(ids), 1), ids, total), *range(1, rank_of(x)))

@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # An editable install has no bytecode, and where Python may not write any, it compiles on every start.
 COMPILE := $(BIN)/python -m compileall -q converter
+# The default editable mode adds an import hook, which costs every start 12 ms.
+EDITABLE := --config-settings editable_mode=compat -e
 
 .PHONY: demo test lint bench schemas
 
@@ -31,11 +33,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/base.stamp: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip install -q $(EDITABLE) .
 	$(COMPILE)
 	touch $@
 
 .venv/dev.stamp: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e '.[test,lint]'
+	$(BIN)/pip install -q $(EDITABLE) '.[test,lint]'
 	$(COMPILE)
 	touch $@

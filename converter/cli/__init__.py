@@ -71,8 +71,11 @@ class _Commands(click.Group):
         gc.freeze()
         # Otherwise importing NumPy starts a thread on each core, which costs more than our little arithmetic.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        with _exit_statuses():
-            return super().invoke(ctx)
+        try:
+            with _exit_statuses():
+                return super().invoke(ctx)
+        finally:
+            gc.freeze()  # The same for the collection at exit.
 
 
 @click.group("circleconv", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

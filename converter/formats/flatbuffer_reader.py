@@ -13,6 +13,7 @@ from operator import add
 from typing import Any
 
 from converter.errors import InvalidModelError
+from converter.formats.codegen import define_function
 from converter.formats.schema import Field, Record, Schema
 from converter.formats.source import Source
 from converter.formats.spans import Spans, damaged
@@ -187,8 +188,7 @@ def _compile(schema: Schema, table: str, vtable: bytes) -> _Decoder:
     if in_order:
         lines[:0] = ["image = reader.image", "".join(f"f{slot}, " for slot in in_order) + "= unpack(image, position)"]
     lines += [f"record = {{{', '.join(entries)}}}", *unions, "return record"]
-    exec("def decode(reader, position):\n " + "\n ".join(lines), names)
-    decoder: _Decoder = names["decode"]
+    decoder: _Decoder = define_function("reader, position", lines, names)
     return decoder
 
 

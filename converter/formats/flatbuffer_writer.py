@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+from converter.formats.codegen import define_function
 from converter.formats.schema import IDENTIFIERS, Field, Record, Schema
 from converter.ir import Constant
 
@@ -196,8 +197,7 @@ def _compile(schema: Schema, table: str, present: tuple[str, ...]) -> _Encoder:
         f"writer.parts.append(pack(layout - place, {', '.join(arguments)}))",
         "return place",
     ]
-    exec("def encode(writer, record):\n " + "\n ".join(lines), names)
-    encoder: _Encoder = names["encode"]
+    encoder: _Encoder = define_function("writer, record", lines, names)
     return encoder
 
 

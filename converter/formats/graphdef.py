@@ -93,11 +93,26 @@ def _literals(text: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _parse_text(text: str, message: Any, what: str) -> None:
+    from converter.formats.plain_text import NotPlain, encode_plain_text
+
+    # protobuf takes quadratic time over a run of backslashes.
+    text = text.replace("\\\\" * 32, "\\134" * 32)
+    try:
+        encoded, has_unknown_fields = encode_plain_text(text, message.DESCRIPTOR)
+        message.ParseFromString(encoded)
+    except (NotPlain, DecodeError):
+        message.Clear()
+        _parse_any_text(text, message, what)
+        has_unknown_fields = True
+    if has_unknown_fields:
+        _refuse_misspelt_fields(text, what)
+
+
+def _parse_any_text(text: str, message: Any, what: str) -> None:
     from google.protobuf import text_format
 
     try:
-        # protobuf takes quadratic time over a run of backslashes.
-        text_format.Parse(text.replace("\\\\" * 32, "\\134" * 32), message, allow_unknown_field=True)
+        text_format.Parse(text, message, allow_unknown_field=True)
     except text_format.ParseError as error:
         line = error.GetLine() or text.rstrip().count("\n") + 1
         # protobuf puts the position and the whole line first.
@@ -105,7 +120,6 @@ def _parse_text(text: str, message: Any, what: str) -> None:
         raise _syntax_error(what, line, cause[:200]) from None
     except (ValueError, OverflowError) as error:
         raise InvalidModelError.of("syntax", f"{what}: {str(error)[:200]}") from None
-    _refuse_misspelt_fields(text, what)
 
 
 def _refuse_misspelt_fields(text: str, what: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from converter.formats.graphdef_schema import LIFTED_FIELD
+from converter.formats.proto import sized_field, varint
 
 _SMALLEST = 16 << 10
 # GraphDef.node, NodeDef.attr, the map entry's value, AttrValue.tensor, TensorProto.tensor_content.
@@ -26,11 +27,10 @@ def lift_binary_contents(content: bytes) -> tuple[bytes, list[bytes | memoryview
             if key == _PATH[depth] << 3 | _SIZED and number >= _SMALLEST:
                 parts.append(content[kept:position])
                 if depth + 1 < len(_PATH):
-                    inner = strip(after, stop, depth + 1)
-                    parts += [_varint(key), _varint(len(inner)), inner]
+                    parts.append(sized_field(varint(key), strip(after, stop, depth + 1)))
                 else:
                     lifted.append(view[after:stop])
-                    parts += [_varint(LIFTED_FIELD << 3), _varint(len(lifted))]
+                    parts += [varint(LIFTED_FIELD << 3), varint(len(lifted))]
                 kept = stop
             position = stop
         return b"".join([*parts, content[kept:end]])
@@ -50,7 +50,3 @@ def _read_varint(content: bytes, position: int) -> tuple[int, int]:
         if byte < 128:
             return number, position
     raise IndexError
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)

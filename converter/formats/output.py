@@ -5,18 +5,22 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from itertools import islice
 from typing import BinaryIO
 
 from converter.formats.source import FileConstant, Source, file_error
 from converter.ir import Constant
+from converter.ir.constant import ArrayConstant
 
 _CHUNK = 4 << 20
 _KERNEL_COPY = 256 << 10
 _SPLICE = 512 << 10
 _RESERVE = 12 << 20
 _KEEP_SIZE = 1
+_AHEAD = 2
 _HAS_PROC = os.path.isdir("/proc/self/fd")
 _FLAGS = os.O_WRONLY | getattr(os, "O_BINARY", 0)
 
@@ -45,7 +49,7 @@ def _names_open_file(path: str) -> bool:
 def write_stream(file: BinaryIO, pieces: Iterable[bytes | Constant], descriptor: int | None = None) -> None:
     """`descriptor` is the file's own, if it is a regular file."""
     sources: set[Source] = set()
-    for piece in pieces:
+    for piece in _computed_ahead(pieces):
         if isinstance(piece, FileConstant):
             sources.add(piece.source)
             done = 0
@@ -59,6 +63,27 @@ def write_stream(file: BinaryIO, pieces: Iterable[bytes | Constant], descriptor:
     file.flush()
     for source in sources:
         source.check_unchanged()
+
+
+def _computed_ahead(pieces: Iterable[bytes | Constant]) -> Iterator[bytes | memoryview | Constant]:
+    """Transpose and scale the next large weights on another thread, while the ones before them are written."""
+    large = [piece for piece in pieces if _takes_long(piece)] if isinstance(pieces, list) else []
+    if len(large) <= _AHEAD:
+        yield from pieces
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_AHEAD) as pool:
+        coming = (pool.submit(piece.read) for piece in large if isinstance(piece, Constant))
+        started = deque(islice(coming, _AHEAD))
+        for piece in pieces:
+            if _takes_long(piece):
+                started += islice(coming, 1)
+            yield started.popleft().result() if _takes_long(piece) else piece
+
+
+def _takes_long(piece: bytes | Constant) -> bool:
+    return isinstance(piece, ArrayConstant) and _KERNEL_COPY <= piece.nbytes <= 16 * _CHUNK
 
 
 def _copy_in_kernel(piece: FileConstant, descriptor: int) -> int:

@@ -61,6 +61,19 @@ def define_messages(
     return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"{package}.{name}")) for name in messages}
 
 
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def sized_key(field_number: int) -> bytes:
+    """What starts a string or a message on the wire."""
+    return varint(field_number << 3 | 2)
+
+
+def sized_field(key: bytes, content: bytes) -> bytes:
+    return key + varint(len(content)) + content
+
+
 def decode_text(content: bytes, what: str) -> str:
     try:
         return content.decode("utf-8-sig")

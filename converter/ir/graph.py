@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from converter.errors import Finding, InvalidModelError, UnsupportedError
@@ -13,7 +14,10 @@ from converter.ir.types import NUMPY_NAMES, Shape, format_type
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_DTYPES = {numpy_name: dtype for dtype, numpy_name in NUMPY_NAMES.items()}
+
+@cache
+def _dtype_of(numpy_dtype: Any) -> str:
+    return {numpy_name: dtype for dtype, numpy_name in NUMPY_NAMES.items()}[numpy_dtype.name]
 
 
 class StoredShape(NamedTuple):
@@ -40,7 +44,7 @@ class Value:
 
     @classmethod
     def constant(cls, name: str, array: NDArray[Any]) -> Value:
-        return cls(name, _DTYPES[array.dtype.name], array.shape, ArrayConstant(array))
+        return cls(name, _dtype_of(array.dtype), array.shape, ArrayConstant(array))
 
     def numpy(self) -> NDArray[Any]:
         """A constant's elements as stored, so not dequantized. Do not write to the array."""
@@ -56,7 +60,8 @@ class Value:
         stored = self.stored_shape
         if stored and stored.meaning == self.shape:
             return stored.shape or ()
-        return tuple(1 if dim < 0 else dim for dim in self.shape or ())
+        shape = self.shape or ()
+        return tuple(1 if dim < 0 else dim for dim in shape) if shape and min(shape) < 0 else shape
 
     @property
     def is_empty(self) -> bool:

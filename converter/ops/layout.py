@@ -49,7 +49,7 @@ def _reshaped(source: Shape, wanted: list[int]) -> tuple[int, ...]:
     if wanted.count(-1) > 1 or any(UNKNOWN < dim < -1 for dim in wanted):
         raise ShapeError(f"{[dim if dim > UNKNOWN else '?' for dim in wanted]} is not a shape")
     target = tuple(dim - UNKNOWN if dim < UNKNOWN else dim for dim in wanted)
-    if source is None:
+    if source is None or (min((*source, *target), default=0) >= 0 and math.prod(source) == math.prod(target)):
         return target
     # A symbol on both sides cancels out, which may leave one unknown that the sizes decide.
     shared = Counter(dim for dim in source if dim < -1) & Counter(target)

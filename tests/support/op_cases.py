@@ -800,7 +800,7 @@ case(
         ),
         raw.TensorListStack(
             input_handle=raw.TensorListScatterIntoExistingList(
-                input_handle=raw.TensorListScatter(tensor=x, indices=i, element_shape=[4]), tensor=-x[:1], indices=[5]
+                input_handle=raw.TensorListScatter(tensor=x, indices=i, element_shape=[4]), tensor=-x[:2], indices=[4, 0]
             ),
             element_shape=[4],
             element_dtype=tf.float32,

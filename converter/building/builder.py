@@ -251,6 +251,12 @@ class Builder(Emitter):
             if not known or not x.shape:
                 return x
             axes = sorted({positive_axis(axis, len(x.shape)) for axis in known})
+            if any(x.shape[axis] == 0 for axis in axes):
+                # The kernels crash on nothing, or give the largest float for infinity.
+                sizes = [
+                    1 if at in axes else size for at, size in enumerate(self.dims(x)) if keep_dims or at not in axes
+                ]
+                return self.fill(sizes, _of_nothing(name, x.dtype), x.dtype)
         return self.op(name, x, self.int32(axes), keep_dims=keep_dims)
 
 
@@ -268,6 +274,13 @@ def as_dim(size: Value) -> int:
     """An integer scalar as a dim: its value, its symbol, or -1."""
     (item,) = elements(size) or [UNKNOWN - 1]
     return item - UNKNOWN if item < UNKNOWN else max(item, -1)
+
+
+def _of_nothing(reduction: str, dtype: str) -> float:
+    if reduction in ("REDUCE_MAX", "REDUCE_MIN"):
+        ends = (-np.inf, np.inf) if "FLOAT" in dtype else (np.iinfo(dtype.lower()).min, np.iinfo(dtype.lower()).max)
+        return ends[reduction == "REDUCE_MIN"]
+    return np.nan if reduction == "MEAN" and "FLOAT" in dtype else reduction in ("REDUCE_PROD", "REDUCE_ALL")
 
 
 def _one_open_dim(shape: tuple[int, ...]) -> bool:

@@ -148,6 +148,8 @@ class Emitter:
         if folded := self._fold(record, present, options, types):
             return folded
         data = [value for value in inputs[record.data] if value is not None]
+        if name == "CAST" and "UINT64" in (data[0].dtype, types[0][0]):
+            raise Refusal("CAST has no kernel for uint64", code="dtype")
         if record.dtypes and data and data[0].dtype not in record.dtypes and not data[0].is_quantized:
             return self._in_another_type(record, inputs, options, declared, data)
         partials = self.evaluate_partly(record, present, options, types)
@@ -223,6 +225,8 @@ class Emitter:
         if any(value.dtype not in ("INT32", "INT64") or not _is_small(value.shape) for value in operands):
             return None
         arrays = [np.array(elements(value), np.int64).reshape(value.shape or ()) for value in operands]
+        if any(((array > UNKNOWN) & (np.abs(array) > MAX_DIM)).any() for array in arrays):
+            return None
         if record.name == "CAST":
             return [np.where(arrays[0] < UNKNOWN, arrays[0], arrays[0].astype(NUMPY_NAMES[options["out_data_type"]]))]
         if moves:

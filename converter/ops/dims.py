@@ -37,7 +37,11 @@ def elements(value: Value) -> list[int] | None:
     array = getattr(value, "partial", None) if value.data is None else constant(value)
     if array is not None and array.shape != value.shape:
         raise ShapeError(f"{value!r} is stored with the shape {format_shape(array.shape)}")
-    return [UNKNOWN - 1] * prod(value.shape or ()) if array is None else list(array.ravel().tolist())
+    if array is None:
+        return [UNKNOWN - 1] * prod(value.shape or ())
+    items: list[int] = array.ravel().tolist()
+    # Some exporters write the smallest int64 for "to the start", which must not read as unknown.
+    return items if value.data is None or array.itemsize < 8 else [max(item, UNKNOWN // 4) for item in items]
 
 
 def ints(value: Value) -> list[int] | None:

@@ -51,6 +51,10 @@ def _reshaped(source: Shape, wanted: list[int]) -> tuple[int, ...]:
     target = tuple(dim - UNKNOWN if dim < UNKNOWN else dim for dim in wanted)
     if source is None or (min((*source, *target), default=0) >= 0 and math.prod(source) == math.prod(target)):
         return target
+    if 0 in source and 0 in wanted and is_static(source) and -1 in wanted and min(wanted) == -1:
+        # With a 0 on both sides, the other dims decide the -1.
+        have_size, want_size = (math.prod(dim for dim in side if dim > 0) for side in (source, wanted))
+        return replace(target, target.index(-1), have_size // want_size)
     # A symbol on both sides cancels out, which may leave one unknown that the sizes decide.
     shared = Counter(dim for dim in source if dim < -1) & Counter(target)
     have = list((Counter(source) - shared).elements())

@@ -437,9 +437,14 @@ case(
 )
 case("BatchMatMul-rank5", lambda x, y: tf.matmul(x, y), VOLUME, floats(6, 3, 2))
 for equation, *shapes in [
-    ("abc,cd->abd", (2, 3, 4), (4, 5)), ("bthd,bshd->bhts", (2, 3, 4, 5), (2, 6, 4, 5)), ("...ij,...jk->...ki", (2, 3, 4, 5), (3, 5, 2)),
-    ("ab,cd->db", (2, 3), (4, 5)), ("ab,b->", (2, 3), (3,)), ("abc->ca", (2, 3, 4)), ("abcd,cde->abe", (2, 3, 4, 5), (4, 5, 6)),
-]:  # fmt: skip
+    ("abc,cd->abd", (2, 3, 4), (4, 5)),
+    ("bthd,bshd->bhts", (2, 3, 4, 5), (2, 6, 4, 5)),
+    ("...ij,...jk->...ki", (2, 3, 4, 5), (3, 5, 2)),
+    ("ab,cd->db", (2, 3), (4, 5)),
+    ("ab,b->", (2, 3), (3,)),
+    ("abc->ca", (2, 3, 4)),
+    ("abcd,cde->abe", (2, 3, 4, 5), (4, 5, 6)),
+]:
     case(
         f"Einsum-{equation}",
         lambda *x, equation=equation: raw.Einsum(inputs=x, equation=equation),
@@ -800,7 +805,9 @@ case(
         ),
         raw.TensorListStack(
             input_handle=raw.TensorListScatterIntoExistingList(
-                input_handle=raw.TensorListScatter(tensor=x, indices=i, element_shape=[4]), tensor=-x[:2], indices=[4, 0]
+                input_handle=raw.TensorListScatter(tensor=x, indices=i, element_shape=[4]),
+                tensor=-x[:2],
+                indices=[4, 0],
             ),
             element_shape=[4],
             element_dtype=tf.float32,
@@ -809,4 +816,80 @@ case(
     X,
     np.array([3, 0, 2], np.int32),
     batch=(),
+)
+
+# Compositions
+RGB = floats(2, 3, 4, 3, low=0, high=1)
+RGB[0, 0] = [[0, 0, 0], [0.5, 0.5, 0.5], [1, 1, 0], [0.2, 0.9, 0.9]]
+case("HSV", lambda x: (raw.RGBToHSV(images=x), raw.HSVToRGB(images=x), raw.AdjustSaturation(images=x, scale=1.7)), RGB)
+case("AdjustContrast", lambda x: raw.AdjustContrastv2(images=x, contrast_factor=0.3), RGB)
+for align, half in [(False, False), (True, False), (False, True)]:
+    case(
+        f"ResizeBicubic-{align}-{half}",
+        lambda x, align=align, half=half: [
+            raw.ResizeBicubic(images=x, size=size, align_corners=align, half_pixel_centers=half)
+            for size in ([11, 5], [1, 16])
+        ],
+        IMAGE,
+        tolerance=1e-4,
+    )
+case(
+    "ResizeArea",
+    lambda x: [
+        raw.ResizeArea(images=x, size=size, align_corners=align)
+        for size, align in (([3, 11], False), ([2, 4], False), ([5, 3], True))
+    ],
+    IMAGE,
+    tolerance=1e-4,
+)
+case(
+    "Cumprod",
+    lambda x: [
+        tf.math.cumprod(x, axis, *flags) for axis, *flags in ((1, False, False), (-1, True, False), (2, True, True))
+    ],
+    CUBE,
+)
+case("NthElement", lambda x: [raw.NthElement(input=x, n=1, reverse=flag) for flag in (True, False)], CUBE, batch=())
+case(
+    "searchsorted",
+    lambda x: [tf.searchsorted(tf.cumsum(tf.abs(x), 1), tf.abs(x), side) for side in ("left", "right")],
+    np.round(X),
+)
+case(
+    "Bincount",
+    lambda i, w: [raw.Bincount(arr=i, size=4, weights=weights) for weights in (w, tf.zeros([0], tf.int32))],
+    ints(9, low=0, high=6),
+    floats(9),
+    batch=(0, 1),
+)
+case("HistogramFixedWidth", lambda x: tf.histogram_fixed_width(x, [-1.0, 1.5], 5), CUBE)
+case("UniqueWithCounts", tf.unique_with_counts, ints(9, low=-2, high=3))
+case("LeftShift", tf.bitwise.left_shift, N, np.array([0, 3, 30, 40], np.int32))
+case("Cross", lambda x: tf.linalg.cross(x, x[::-1] * x), floats(4, 3))
+case(
+    "RFFT", lambda x: (tf.abs(tf.signal.rfft(x, [8])), tf.math.real(tf.signal.rfft2d(x, [4, 4]))), CUBE, tolerance=1e-4
+)
+case(
+    "QuantizeAndDequantize",
+    lambda x: (
+        raw.QuantizeAndDequantizeV2(input=x, input_min=0, input_max=0, num_bits=4),
+        raw.QuantizeAndDequantizeV4(
+            input=x, input_min=0.0, input_max=1.3, signed_input=False, range_given=True, round_mode="HALF_UP"
+        ),
+        raw.QuantizeAndDequantizeV4(input=x, input_min=-1.1, input_max=0.4, range_given=True, narrow_range=True),
+    ),
+    X,
+)
+case(
+    "reduce-nothing",
+    lambda x: [reduce(x[:, :0], 1) for reduce in (tf.reduce_max, tf.reduce_min, tf.reduce_mean, tf.reduce_prod)],
+    X,
+)
+case("Reshape-nothing", lambda x: tf.reshape(x[:, :0], [0, -1, 1]), X, batch=())
+case(
+    "StridedSlice-int64",
+    lambda x: raw.StridedSlice(
+        input=x, begin=np.array([-1, 0]), end=np.array([-(2**63), 2**63 - 1]), strides=np.array([-1, 2])
+    ),
+    X,
 )

@@ -128,11 +128,11 @@ def test_one_run_lists_every_unsupported_op():
 
 
 def test_custom_ops_keep_their_attributes():
-    program = lambda x: tf.raw_ops.NthElement(input=x, n=1, reverse=True) + 1
+    program = lambda x: tf.raw_ops.MatrixSolve(matrix=x[:, :2], rhs=x, adjoint=True) + 1
     module = converter.load(Program(program, [X]).graph_def.SerializeToString(), allow_custom_ops=True)
-    custom = module.main.nodes[0]
-    assert (custom.op, custom.custom_code, len(custom.inputs)) == ("CUSTOM", "NthElement", 2)
-    assert flexbuffers.Loads(custom.extra["custom_options"]) == {"T": 0, "reverse": True}
+    custom = module.main.nodes[1]
+    assert (custom.op, custom.custom_code, len(custom.inputs)) == ("CUSTOM", "MatrixSolve", 2)
+    assert flexbuffers.Loads(custom.extra["custom_options"]) == {"T": 0, "adjoint": True}
     assert "custom-op" in {finding.code for finding in module.findings}
 
 
@@ -168,7 +168,22 @@ def test_omitted_attributes_take_tensorflows_defaults(op):
 
 
 @pytest.mark.parametrize(
-    "dtype", "float32 float64 float16 int8 uint8 int16 uint16 int32 uint32 int64 uint64 bool complex64".split()
+    "dtype",
+    [
+        "float32",
+        "float64",
+        "float16",
+        "int8",
+        "uint8",
+        "int16",
+        "uint16",
+        "int32",
+        "uint32",
+        "int64",
+        "uint64",
+        "bool",
+        "complex64",
+    ],
 )
 @pytest.mark.parametrize("given", [0, 1, 3, 6, "bytes"])
 def test_every_encoding_of_a_constant(dtype, given):

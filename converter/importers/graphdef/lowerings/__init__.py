@@ -12,7 +12,9 @@ from converter.errors import Finding
 from converter.importers.graphdef.lowerings import (  # noqa: F401  Importing a family registers it.
     activations,
     arithmetic,
+    colour,
     convolution,
+    fourier,
     functions,
     gathering,
     image,
@@ -25,6 +27,7 @@ from converter.importers.graphdef.lowerings import (  # noqa: F401  Importing a 
     quantization,
     recurrent,
     reductions,
+    resizing,
     scattering,
     sources,
 )

@@ -9,6 +9,7 @@ import numpy as np
 
 from converter.building.builder import Builder, is_all, rank_of, shape_of
 from converter.building.failure import Refusal
+from converter.formats.graphdef_schema import DATA_TYPES
 from converter.importers.graphdef.attributes import is_tensor_type
 from converter.importers.graphdef.lowerings.table import lowering
 from converter.importers.graphdef.nodes import TfNode
@@ -120,6 +121,19 @@ def _remainder(b: Builder, x: Value, y: Value) -> Value:
     return b.mul(b.binary("FLOOR_MOD", b.mul(x, x_sign), b.mul(y, y_sign)), x_sign)
 
 
+def _left_shift(b: Builder, x: Value, count: Value) -> Value:
+    bits = BITS[x.dtype]
+    powers = np.left_shift(np.ones(bits, x.dtype.lower()), np.arange(bits).astype(x.dtype.lower()))
+    return b.mul(x, b.gather(b.constant(powers), b.int32(b.clip(count, 0, bits - 1))))
+
+
+def _cross(b: Builder, x: Value, y: Value) -> Value:
+    def turned(side: Value, steps: int) -> Value:
+        return b.gather(side, b.int32(np.roll(range(3), -steps)), -1)
+
+    return b.sub(b.mul(turned(x, 1), turned(y, 2)), b.mul(turned(x, 2), turned(y, 1)))
+
+
 def _zero_where_zero(b: Builder, tested: Value, result: Value) -> Value:
     return b.select(b.equal(tested, 0), 0, result)
 
@@ -149,6 +163,8 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "Xdivy": lambda b, x, y: _zero_where_zero(b, x, b.div(x, y)),
     "Xlogy": lambda b, x, y: _zero_where_zero(b, x, b.mul(x, b.op("LOG", y))),
     "Xlog1py": lambda b, x, y: _zero_where_zero(b, x, b.mul(x, log1p(b, y))),
+    "LeftShift": _left_shift,
+    "Cross": _cross,
     "ClipByValue": lambda b, x, low, high: b.clip(x, low, high),
     "SelectV2": lambda b, condition, x, y: b.select(condition, x, y),
 }
@@ -191,8 +207,9 @@ def _cast(b: Builder, node: TfNode, x: Value) -> Value:
 @lowering("Bitcast")
 def _bitcast(b: Builder, node: TfNode, x: Value) -> Value:
     dtype, shape = node["type"], shape_of(x)
-    if node.graph.library.decoder.float32 and "FLOAT32" in (dtype, x.dtype):
-        raise Refusal("--float32 may have changed the bits that it reads")
+    types = [node.attributes[name].type for name in ("T", "type") if name in node.attributes]
+    if node.graph.library.decoder.float32 and DATA_TYPES.index("DOUBLE") in types:
+        raise Refusal("--float32 changes the bits that it reads or writes")
     if BITS[dtype] != BITS[x.dtype]:
         shape = (*shape, BITS[x.dtype] // BITS[dtype]) if BITS[dtype] < BITS[x.dtype] else shape[:-1]
     return x if dtype == x.dtype else b.ops("BITCAST", [x], {}, [(dtype, shape)])[0]

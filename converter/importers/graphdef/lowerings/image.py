@@ -1,27 +1,13 @@
-"""Resizing, patches, box suppression, and the ops that move blocks between space, depth and batch."""
+"""Crops, patches, box suppression, and the ops that move blocks between space, depth and batch."""
 
 from __future__ import annotations
 
 from converter.building import indexing
 from converter.building.builder import Builder, rank_of, static_ints
-from converter.building.failure import Refusal
 from converter.importers.graphdef.lowerings import windows
 from converter.importers.graphdef.lowerings.table import lowering
 from converter.importers.graphdef.nodes import TfNode
 from converter.ir import Value
-
-
-@lowering("ResizeBilinear")
-def _resize_bilinear(b: Builder, node: TfNode, x: Value, size: Value) -> Value:
-    options = {name: node[name] for name in ("align_corners", "half_pixel_centers")}
-    return b.op("RESIZE_BILINEAR", b.cast(x, "FLOAT32"), size, **options)
-
-
-@lowering("ResizeNearestNeighbor")
-def _resize_nearest(b: Builder, node: TfNode, x: Value, size: Value) -> Value:
-    if node["half_pixel_centers"] or size.data is None or x.dtype != "FLOAT32":
-        return indexing.resize_nearest(b, x, size, node["align_corners"], node["half_pixel_centers"])
-    return b.op("RESIZE_NEAREST_NEIGHBOR", x, size, align_corners=node["align_corners"])
 
 
 @lowering("SpaceToDepth", "DepthToSpace")
@@ -101,10 +87,10 @@ def _crop_and_resize(b: Builder, node: TfNode, image: Value, boxes: Value, owner
 def _suppress(b: Builder, node: TfNode, boxes: Value, scores: Value, most: Value, *limits: Value) -> list[Value]:
     overlap = limits[0] if limits else b.scalar(node["iou_threshold"], scores.dtype)
     limits = (overlap, *(limits[1:] or [b.scalar(float("-inf"), scores.dtype)]))
-    if scores.dtype != "FLOAT32":
-        raise Refusal(f"suppression has no kernel for {scores.dtype.lower()}", code="dtype")
+    boxes, wide_scores, *thresholds = (b.cast(x, "FLOAT32") for x in (boxes, scores, *limits))
     op = "NON_MAX_SUPPRESSION_V5" if len(limits) == 3 else "NON_MAX_SUPPRESSION_V4"
-    *selected, count = b.ops(op, [boxes, scores, most, *limits], {})
+    *selected, count = b.ops(op, [boxes, wide_scores, most, *thresholds], {})
+    selected[1:] = [b.cast(kept, scores.dtype) for kept in selected[1:]]
     if not node.get("pad_to_max_output_size", False):
         selected = [b.gather(padded, b.arange(count)) for padded in selected]
     return [*selected, count]

@@ -69,6 +69,11 @@ def _concat(b: Builder, node: TfNode, *inputs: Value) -> Value:
     return b.concat(parts, static_axis(axis))
 
 
+@lowering("ParallelConcat")
+def _parallel_concat(b: Builder, _node: TfNode, *parts: Value) -> Value:
+    return b.concat(parts, 0)
+
+
 @lowering("Pack")
 def _pack(b: Builder, node: TfNode, *parts: Value) -> Value:
     return b.stack(parts, positive_axis(node["axis"], rank_of(parts[0]) + 1))

@@ -1,8 +1,11 @@
-"""FakeQuant, as QUANTIZE and DEQUANTIZE with the range that TensorFlow nudges to."""
+"""Simulated quantization. FakeQuant is QUANTIZE and DEQUANTIZE with the range that TensorFlow nudges to."""
 
 from __future__ import annotations
 
-from converter.building.builder import Builder
+import numpy as np
+
+from converter.building.builder import Builder, rank_of
+from converter.building.failure import Refusal
 from converter.importers.graphdef.lowerings.table import lowering
 from converter.importers.graphdef.nodes import TfNode
 from converter.ir import Node, Value
@@ -32,3 +35,24 @@ def _fake_quant(b: Builder, node: TfNode, x: Value, *bounds: Value) -> Value:
     (quantized,) = b.node(Node("QUANTIZE", [x], []), [("UINT8", x.shape)])
     quantized.quantization = {"scale": (scales.item(),), "zero_point": (int(zeros.item()),)}
     return b.node(Node("DEQUANTIZE", [quantized], []), [("FLOAT32", x.shape)])[0]
+
+
+@lowering("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4")
+def _round_to_steps(b: Builder, node: TfNode, x: Value, low: Value, high: Value) -> Value:
+    """Symmetric, with whichever scale fits both ends of the range."""
+    if node["axis"] != -1:
+        raise Refusal("only a range for the whole tensor can be converted")
+    if not node["range_given"]:
+        low, high = (b.reduce(name, x, range(rank_of(x))) for name in ("REDUCE_MIN", "REDUCE_MAX"))
+    bits = min(node["num_bits"], 32)
+    first = node["narrow_range"] - (1 << bits - 1) if node["signed_input"] else 0
+    last = (1 << bits - node["signed_input"]) - 1
+    largest = float(np.finfo(np.float32).max)
+    fits = [
+        b.select(b.less(0, b.mul(end, steps)), b.div(steps, end), largest)
+        for steps, end in ((first, low), (last, high))
+    ]
+    scale = b.minimum(*fits)
+    scaled = b.clip(b.mul(x, scale), first, last)
+    rounded = b.op("ROUND", scaled) if node["round_mode"] == "HALF_TO_EVEN" else b.op("FLOOR", b.add(scaled, 0.5))
+    return b.div(rounded, scale)

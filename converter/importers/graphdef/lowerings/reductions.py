@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from converter.building.builder import Builder, rank_of
+from converter.building.builder import Builder, rank_of, static_dim, static_ints
+from converter.building.indexing import slice_axis
 from converter.importers.graphdef.lowerings.arithmetic import is_float
 from converter.importers.graphdef.lowerings.table import lowering
 from converter.importers.graphdef.nodes import TfNode
@@ -51,6 +52,37 @@ def _cumsum(b: Builder, node: TfNode, x: Value, axis: Value) -> Value:
     return b.op("CUMSUM", x, b.int32(axis), exclusive=node["exclusive"], reverse=node["reverse"])
 
 
+@lowering("Cumprod")
+def _cumprod(b: Builder, node: TfNode, x: Value, axis: Value) -> Value:
+    """Each round multiplies by the elements twice as far back as the last one did."""
+    at = static_ints(axis, "axis")[0] % rank_of(x)
+    size = static_dim(x, at)
+
+    def shifted(y: Value, steps: int) -> Value:
+        edges = (0, steps) if node["reverse"] else (steps, 0)
+        y = b.pad(y, [edges if other == at else (0, 0) for other in range(rank_of(y))], 1)
+        return slice_axis(b, y, at, edges[1], edges[1] + size)
+
+    x = shifted(x, 1) if node["exclusive"] else x
+    for power in range(max(size - 1, 0).bit_length()):
+        x = b.mul(x, shifted(x, 1 << power))
+    return x
+
+
+@lowering("LowerBound", "UpperBound")
+def _search(b: Builder, node: TfNode, ordered: Value, x: Value) -> Value:
+    before = b.binary(
+        "LESS" if node.op == "LowerBound" else "LESS_EQUAL", b.expand_dims(ordered, 1), b.expand_dims(x, 2)
+    )
+    return b.cast(b.reduce("SUM", b.int32(before), [2]), node["out_type"])
+
+
+@lowering("NthElement")
+def _nth_element(b: Builder, node: TfNode, x: Value, n: Value) -> Value:
+    count = b.add(n, 1) if node["reverse"] else b.sub(b.dim(x, -1), n)
+    return b.gather(_top_k(b, node, x, count)[0], b.sub(count, 1), -1)
+
+
 @lowering("TopK", "TopKV2")
 def _top_k(b: Builder, node: TfNode, x: Value, k: Value | None = None) -> list[Value]:
     """Unsorted results may come in any order, so sorted ones serve."""
@@ -66,8 +98,3 @@ def _in_top_k(b: Builder, node: TfNode, scores: Value, targets: Value, k: Value 
     is_finite = b.reduce("REDUCE_ALL", b.less(b.op("ABS", scores), float("inf")), [1])
     is_valid = b.binary("LOGICAL_AND", is_finite, b.reduce("REDUCE_ANY", is_target, [1]))
     return b.binary("LOGICAL_AND", is_valid, b.less(better, b.int32(k or node["k"])))
-
-
-@lowering("Unique")
-def _unique(b: Builder, node: TfNode, x: Value) -> list[Value]:
-    return b.ops("UNIQUE", [x], {"idx_out_type": node["out_idx"]})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from converter.building import indexing, lists
-from converter.building.builder import Builder, Size, rank_of, static_dim
+from converter.building.builder import Builder, Size, rank_of, shape_of, static_dim
 from converter.building.list_state import TensorList
 from converter.importers.graphdef.lowerings.table import lowering
 from converter.importers.graphdef.nodes import TfNode
@@ -92,9 +92,35 @@ def _segment(b: Builder, node: TfNode, x: Value, ids: Value) -> Value:
     if combiner in ("Sum", "Prod"):
         return result
     # An empty segment is 0.
-    sizes = b.expand_dims(_segments(b, "Sum", b.fill(b.shape(ids), 1), ids, total), *range(1, rank_of(x)))
+    sizes = b.expand_dims(_counts(b, ids, total), *range(1, rank_of(x)))
     return (
         b.div(result, b.cast(b.maximum(sizes, 1), x.dtype))
         if combiner == "Mean"
         else b.select(b.less(0, sizes), result, 0)
     )
+
+
+@lowering("Unique", "UniqueWithCounts")
+def _unique(b: Builder, node: TfNode, x: Value) -> list[Value]:
+    values, ids = b.ops("UNIQUE", [x], {"idx_out_type": node["out_idx"]})
+    return [values, ids, b.cast(_counts(b, b.int32(ids), b.dim(values, 0)), ids.dtype)]
+
+
+def _counts(b: Builder, ids: Value, count: Value) -> Value:
+    return _segments(b, "Sum", b.fill(b.shape(ids), 1), ids, count)
+
+
+@lowering("Bincount")
+def _bincount(b: Builder, _node: TfNode, ids: Value, count: Value, weights: Value) -> Value:
+    ids = b.reshape(b.select(b.less(ids, count), ids, -1), [-1])
+    if 0 in shape_of(weights):
+        return b.cast(_counts(b, ids, count), weights.dtype)
+    return _segments(b, "Sum", b.reshape(weights, [-1]), ids, count)
+
+
+@lowering("HistogramFixedWidth")
+def _histogram(b: Builder, node: TfNode, x: Value, limits: Value, count: Value) -> Value:
+    low, high = (b.cast(b.element(limits, at), "FLOAT32") for at in (0, 1))
+    bins = b.cast(count, "FLOAT32")
+    places = b.div(b.sub(b.cast(b.reshape(x, [-1]), "FLOAT32"), low), b.div(b.sub(high, low), bins))
+    return b.cast(_counts(b, b.int32(b.clip(places, 0, b.sub(bins, 1))), count), node["dtype"])

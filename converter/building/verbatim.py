@@ -42,7 +42,8 @@ def copy_of(b: Builder, x: Value, loosely: bool = False) -> Value:
 def empty_tensor(b: Builder, model: Value) -> Value:
     """A tensor with no elements, as the empty slice of a constant. A scalar has no such form."""
     shape = shape_of(model)
-    full = tuple(dim or 1 for dim in shape)
+    # From 1 to 1 of 2: onert would write a row for the slice from 0 to 0.
+    full = tuple(dim or 2 for dim in shape)
     size = byte_size(model.dtype, full)
     if size is None or len(shape) > _MAX_SLICE_RANK or prod(full) > 1 << 16:
         return Value(model.name, model.dtype, shape, Constant(b""), model.quantization)
@@ -50,7 +51,7 @@ def empty_tensor(b: Builder, model: Value) -> Value:
         source = empty_tensor(b, Value(model.name, "INT32", shape))
         return _like(b, model, Node("CAST", [source], [], {"in_data_type": "INT32", "out_data_type": model.dtype}))
     zeros = Value(model.name, model.dtype, full, Constant(bytes(size)), model.quantization)
-    bounds = [b.int32(bound) for bound in (np.zeros(len(shape)), shape, np.ones(len(shape)))]
+    bounds = [b.int32(bound) for bound in (np.equal(shape, 0), np.maximum(shape, 1), np.ones(len(shape)))]
     return _like(b, model, Node("STRIDED_SLICE", [zeros, *bounds], []))
 
 

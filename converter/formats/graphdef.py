@@ -42,7 +42,7 @@ def read_message(source: Source, message_name: str, is_text: bool) -> Parsed:
         text, lifted = lift_tensor_contents(source.read())
         _parse_text(decode_text(text, what), message, what)
         return Parsed(message, lifted)
-    content, lifted = lift_binary_contents(source.read()) if message_name == "GraphDef" else (source.read(), [])
+    content, lifted = lift_binary_contents(source.read_all()) if message_name == "GraphDef" else (source.read(), [])
     try:
         message.ParseFromString(content)
     except DecodeError:

@@ -11,13 +11,13 @@ _PATH = (1, 5, 2, 8, 4)
 _VARINT, _SIZED = 0, 2
 
 
-def lift_binary_contents(content: bytes) -> tuple[bytes, list[bytes | memoryview]]:
+def lift_binary_contents(content: memoryview) -> tuple[bytes, list[bytes | memoryview]]:
     """Anything unexpected stays as it is, for protobuf to judge."""
-    view = memoryview(content)
     lifted: list[bytes | memoryview] = []
 
     def strip(position: int, end: int, depth: int) -> bytes:
-        parts, kept = [], position
+        parts: list[bytes | memoryview] = []
+        kept = position
         while position < end:
             key, start = _read_varint(content, position)
             number, after = _read_varint(content, start) if key & 7 in (_VARINT, _SIZED) else (0, start)
@@ -29,7 +29,7 @@ def lift_binary_contents(content: bytes) -> tuple[bytes, list[bytes | memoryview
                 if depth + 1 < len(_PATH):
                     parts.append(sized_field(varint(key), strip(after, stop, depth + 1)))
                 else:
-                    lifted.append(view[after:stop])
+                    lifted.append(content[after:stop])
                     parts += [varint(LIFTED_FIELD << 3), varint(len(lifted))]
                 kept = stop
             position = stop
@@ -38,10 +38,10 @@ def lift_binary_contents(content: bytes) -> tuple[bytes, list[bytes | memoryview
     try:
         return strip(0, len(content), 0), lifted
     except LookupError:
-        return content, []
+        return bytes(content), []
 
 
-def _read_varint(content: bytes, position: int) -> tuple[int, int]:
+def _read_varint(content: memoryview, position: int) -> tuple[int, int]:
     number = 0
     for shift in range(0, 70, 7):
         byte = content[position]

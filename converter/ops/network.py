@@ -36,6 +36,12 @@ def window_count(size: int, window: int, stride: int, dilation: int, padding: st
     return (size - reach + stride) // stride
 
 
+def same_padding(size: int, window: int, stride: int, dilation: int) -> int:
+    """What SAME adds to a known dim. The smaller half goes before it."""
+    count = window_count(size, window, stride, dilation, "SAME")
+    return max((count - 1) * stride + (window - 1) * dilation + 1 - size, 0)
+
+
 def _windows(options: Options, sizes: tuple[int, ...], window: tuple[int, ...]) -> list[int]:
     padding = options.get("padding", "SAME")
     return [

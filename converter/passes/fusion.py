@@ -12,7 +12,7 @@ from converter.building.indexing import slice_ranges
 from converter.ir import Node, Value
 from converter.ir.constant import ArrayConstant
 from converter.ops.dims import Array, constant, ints
-from converter.ops.network import window_count
+from converter.ops.network import same_padding, window_count
 from converter.passes.rewriter import RuleBook, Site
 
 RULES = RuleBook()
@@ -126,7 +126,7 @@ def _pad_into_same(b: Site, node: Node, x: Value, weights: Value, bias: Value) -
         size = size if size >= 0 else window * dilation  # With a stride of 1, any size pads alike.
         count = window_count(size, window, stride, dilation, "SAME")
         before, after = amounts[2 * axis : 2 * axis + 2]
-        total = max((count - 1) * stride + (window - 1) * dilation + 1 - size, 0)
+        total = same_padding(size, window, stride, dilation)
         if before != total // 2 or window_count(size + before + after, window, stride, dilation, "VALID") != count:
             return None
     return b.again(node, [source, weights, bias], padding="SAME")

@@ -14,6 +14,7 @@ from converter.building.builder import rank_of, shape_of
 from converter.building.emitter import FOLD_ELEMENTS
 from converter.ir import Node, Value, is_static
 from converter.ops.dims import ints
+from converter.ops.network import same_padding
 from converter.passes.rewriter import RuleBook, Site
 
 RULES = RuleBook()
@@ -157,6 +158,23 @@ def _flat_elementwise(b: Site, node: Node, *operands: Value) -> Value | None:
         whole = b.vector(sizes)
     full = [x if x.shape in (shape, ()) else b.op("BROADCAST_TO", x, whole) for x in operands]
     return b.reshape(b.again(node, [b.reshape(x, [-1]) for x in full]), whole)
+
+
+@RULES.on("CONV_2D")
+def _filter_as_large_as_image(b: Site, node: Node, x: Value, weights: Value, bias: Value) -> Value | None:
+    """onert takes that for a single window, unless there is padding before the first row or column."""
+    sizes = shape_of(x)[1:3]
+    if node.options["padding"] != "SAME" or sizes != shape_of(weights)[1:3] or min(sizes) < 0 or sizes == (1, 1):
+        return None
+    totals = [
+        same_padding(size, size, node.options[f"stride_{axis}"], node.options[f"dilation_{axis}_factor"])
+        for axis, size in zip("hw", sizes, strict=True)
+    ]
+    if max(totals) > 1:
+        return None
+    return b.again(
+        node, [b.pad(x, [(0, 0), *((0, total) for total in totals), (0, 0)]), weights, bias], padding="VALID"
+    )
 
 
 @RULES.on("SCATTER_ND")

@@ -893,3 +893,4 @@ case(
     ),
     X,
 )
+case("Conv2D-one-window", lambda x: tf.nn.conv2d(x[:, :2, :2], K[:2], 1, "SAME"), IMAGE, tolerance=1e-4)

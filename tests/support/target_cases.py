@@ -196,6 +196,9 @@ def odd_cases():
     return {
         **{f"dropping axes {axes}": Case("SUM", [x, ints(*axes)]) for axes in reductions},
         "grouped": Case("CONV_2D", [Data((1, 4, 4, 4)), Data((4, 2, 2, 2), True), bias], window),
+        "one window": Case(
+            "CONV_2D", [Data((1, 2, 2, 4)), Data((4, 2, 2, 4), True), bias], {**window, "padding": "SAME"}
+        ),
         "no multiplier": Case("DEPTHWISE_CONV_2D", [Data((1, 4, 4, 2)), Data((1, 2, 2, 4), True), bias], window),
         "multiplier": Case(
             "DEPTHWISE_CONV_2D",

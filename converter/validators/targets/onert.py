@@ -65,6 +65,11 @@ def _weighted(node: Node) -> Iterator[Finding]:
     is_convolution, weights = node.op != "FULLY_CONNECTED", operand(node, 1)
     if is_convolution and (problem := convolution_problem(node)):
         yield _wrong(*problem)
+    image, window = data(node).shape or (), weights.shape or () if weights else ()
+    is_padded_at_the_end = node.options.get("padding", "SAME") == "SAME" and window[1:3] in ((1, 2), (2, 1), (2, 2))
+    has_steps = 1 in (node.options.get("stride_h"), node.options.get("stride_w"))
+    if node.op == "CONV_2D" and is_padded_at_the_end and image[1:3] == window[1:3] and has_steps:
+        yield _wrong("SAME padding with a filter as large as the image", "pad first, and use VALID")
     if weights is None or data(node).dtype != "FLOAT32" or weights.dtype == "FLOAT32":
         return
     if weights.dtype != "INT8" and (is_convolution or not weights.dtype.startswith("GGML")):

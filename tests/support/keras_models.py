@@ -36,19 +36,23 @@ def check_frozen(model, shape, *inputs, lower=True, tolerance=1e-4, needs_onert=
 def recurrent(kind):
     layers = keras.layers
     keras.utils.set_random_seed(0)
-    return keras.Sequential(
+    if kind == "masked":
+        # Keras does not pass a mask from one of these layers to the next, so each gets it directly.
+        x = y = keras.Input((None, 3))
+        mask = keras.ops.any(keras.ops.not_equal(x, 0), axis=-1)
+        for layer in (layers.Bidirectional(layers.GRU(3, return_sequences=True)), layers.LSTM(2)):
+            y = layer(y, mask=mask)
+        return keras.Model(x, y)
+    model = keras.Sequential(
         {
             "lstm": lambda: [layers.LSTM(4, return_sequences=True), layers.LSTM(3)],
             "gru": lambda: [layers.GRU(4, return_sequences=True, go_backwards=True), layers.Dense(2)],
-            "simple": lambda: [layers.SimpleRNN(4)],
+            "simple": lambda: [layers.Masking(), layers.SimpleRNN(4)],
             "bidirectional": lambda: [layers.Bidirectional(layers.LSTM(3, return_sequences=True))],
-            "masked": lambda: [
-                layers.Masking(),
-                layers.Bidirectional(layers.GRU(3, return_sequences=True)),
-                layers.LSTM(2),
-            ],
         }[kind]()
     )
+    model.build((None, None, 3))
+    return model
 
 
 def sequences(batch, steps):

@@ -47,7 +47,9 @@ def _names_open_file(path: str) -> bool:
 
 
 def write_stream(file: BinaryIO, pieces: Iterable[bytes | Constant], descriptor: int | None = None) -> None:
-    """`descriptor` is the file's own, if it is a regular file."""
+    """`descriptor` is the file's own, if it is a new regular file."""
+    if descriptor is not None and isinstance(pieces, list):
+        _reserve(descriptor, sum(piece.nbytes if isinstance(piece, Constant) else len(piece) for piece in pieces))
     sources: set[Source] = set()
     for piece in _computed_ahead(pieces):
         if isinstance(piece, FileConstant):
@@ -102,8 +104,6 @@ def _copy_in_kernel(piece: FileConstant, descriptor: int) -> int:
             stack.callback(os.close, pipe_in)
             fcntl.fcntl(pipe_in, fcntl.F_SETPIPE_SZ, 2 * _SPLICE)
             start = os.lseek(descriptor, 0, os.SEEK_CUR)
-            if piece.nbytes >= _RESERVE:
-                _reserve(descriptor, start, piece.nbytes)
             while done < piece.nbytes:
                 wanted = min(_SPLICE - (start + done) % _SPLICE, piece.nbytes - done)
                 taken = os.splice(piece.source.descriptor, pipe_in, wanted, offset_src=piece.offset + done)
@@ -114,15 +114,16 @@ def _copy_in_kernel(piece: FileConstant, descriptor: int) -> int:
     return done
 
 
-def _reserve(descriptor: int, start: int, size: int) -> None:
+def _reserve(descriptor: int, size: int) -> None:
     """Allocating the blocks at once saves a tenth of the copy. It does no harm if it fails.
 
     `os.posix_fallocate` would also set the size, so that a file cut short by a power failure looked whole.
     """
-    with suppress(ImportError, AttributeError):
-        import ctypes
+    if size >= _RESERVE and sys.platform == "linux":
+        with suppress(ImportError, AttributeError):
+            import ctypes
 
-        ctypes.CDLL(None).fallocate64(descriptor, _KEEP_SIZE, ctypes.c_int64(start), ctypes.c_int64(size))
+            ctypes.CDLL(None).fallocate64(descriptor, _KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(size))
 
 
 def _replace(path: str, pieces: Iterable[bytes | Constant], existing: os.stat_result | None) -> None:

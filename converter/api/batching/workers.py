@@ -91,23 +91,22 @@ class _Pool:
             self.threads.append(thread)
 
     def _feed(self, worker: _Worker | None) -> None:
-        chunk: list[int] = []
         try:
-            while not self.is_stopping and (chunk := chunk or self._next_chunk()):
+            while not self.is_stopping and (chunk := self._next_chunk()):
                 if worker is None:
                     self.workers.append(worker := _spawn())
-                replies = []
                 try:
                     pickle.dump((self.function, [self.calls[position] for position in chunk]), worker.requests)
                     worker.requests.flush()
-                    while chunk:
-                        replies.append((chunk[0], pickle.load(worker.replies)))
-                        del chunk[0]
+                    self.replies.put(list(zip(chunk, pickle.load(worker.replies), strict=True)))
                 except (OSError, EOFError, pickle.UnpicklingError):
                     status, worker = self._retire(worker), None
-                    cause = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-                    replies.append((chunk.pop(0), Died(cause)))
-                self.replies.put(replies)
+                    if len(chunk) > 1:
+                        # Only a call that runs alone can be blamed.
+                        self.chunks.extendleft([position] for position in reversed(chunk))
+                    else:
+                        cause = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+                        self.replies.put([(chunk[0], Died(cause))])
         except Exception as error:
             self.replies.put(error)
         finally:
@@ -187,6 +186,5 @@ def _serve(request_descriptor: int, reply_descriptor: int) -> None:
     with open(request_descriptor, "rb") as requests, open(reply_descriptor, "wb") as replies:
         while requests.peek(1):
             function, calls = pickle.load(requests)
-            for arguments in calls:
-                pickle.dump(function(*arguments), replies)
-                replies.flush()
+            pickle.dump([function(*arguments) for arguments in calls], replies)
+            replies.flush()

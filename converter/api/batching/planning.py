@@ -53,11 +53,13 @@ def plan(
         if unknown := merged.keys() - _OPTIONS:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         source = os.fspath(job.source)
-        if os.path.isdir(source) and not _is_saved_model(source):
+        is_folder = os.path.isdir(source)
+        if is_folder and not _is_saved_model(source):
             in_folders += _folder_tasks(source, job.dest or "", out_dir, merged)
             continue
         name = os.path.basename(os.path.abspath(source))
-        task = _task(source, _inside(job.dest) if job.dest else _output_name(source, name, merged), out_dir, merged)
+        name = _inside(job.dest) if job.dest else _output_name(name, is_folder, merged)
+        task = _task(source, is_folder, name, out_dir, merged)
         if tasks.setdefault((places[source], places[task.dest]), task).options != merged:
             clashes.append(_clash(f"{source!r} is written to {task.dest!r} twice, with different options"))
         if job is given:
@@ -116,15 +118,15 @@ def _is_saved_model(folder: str) -> bool:
     return any(os.path.isfile(os.path.join(folder, name)) for name in SAVED_MODEL_FILES)
 
 
-def _output_name(source: str, name: str, options: Mapping[str, Any]) -> str:
-    if name.lower().endswith(MODEL_SUFFIXES) and not os.path.isdir(source):
+def _output_name(name: str, is_folder: bool, options: Mapping[str, Any]) -> str:
+    if name.lower().endswith(MODEL_SUFFIXES) and not is_folder:
         name = name.rpartition(".")[0]
     return f"{name}.{output_format(name, options.get('format') or 'circle')}"
 
 
-def _task(source: str, name: str, out_dir: str, options: dict[str, Any]) -> Task:
+def _task(source: str, is_folder: bool, name: str, out_dir: str, options: dict[str, Any]) -> Task:
     try:
-        is_slow = source.lower().endswith((".keras", ".h5", ".hdf5")) or os.path.isdir(source)
+        is_slow = is_folder or source.lower().endswith((".keras", ".h5", ".hdf5"))
         cost = _TENSORFLOW_COST if is_slow else 1 + os.path.getsize(source) // _BYTES_PER_COST
     except (OSError, ValueError):
         cost = 1  # Converting it will say what is wrong.
@@ -145,6 +147,6 @@ def _folder_tasks(top: str, dest: str | os.PathLike[str], out_dir: str, options:
             name = os.path.join(prefix, entry.name)
             is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
             if _is_saved_model(entry.path) if is_folder else entry.name.lower().endswith(MODEL_SUFFIXES):
-                yield _task(entry.path, _output_name(entry.path, name, options), out_dir, options)
+                yield _task(entry.path, is_folder, _output_name(name, is_folder, options), out_dir, options)
             elif is_folder and (real := os.path.realpath(entry.path)) not in barred:
                 pending.append((entry.path, name, barred | {real}))

@@ -20,7 +20,8 @@ from typing import IO, Any, NamedTuple
 
 # Costs are roughly in milliseconds.
 _COST_PER_WORKER = 30
-_COST_PER_CHUNK = 16
+_COST_PER_CHUNK = 32
+_OBJECTS_PER_COLLECTION = 50_000
 _SECONDS_TO_CLEAN_UP = 3
 
 
@@ -183,6 +184,8 @@ def _serve(request_descriptor: int, reply_descriptor: int) -> None:
     # The parent handles Ctrl-C and passes it on as SIGTERM, whose exception removes a half-written file.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    # Small models leave few cycles, so looking for them after each one is wasted.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     with open(request_descriptor, "rb") as requests, open(reply_descriptor, "wb") as replies:
         while requests.peek(1):
             function, calls = pickle.load(requests)

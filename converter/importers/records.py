@@ -8,6 +8,7 @@ from typing import Any
 from converter.errors import Finding, InvalidModelError
 from converter.formats.option_tables import TENSOR_INDEX_DETAILS, subgraph_fields
 from converter.formats.schema import Record, schema
+from converter.importers.long_names import limit_long_names
 from converter.ir import Constant, Graph, Module, Node, Signature, StoredShape, Value
 from converter.ir.types import MAX_RANK
 
@@ -17,7 +18,9 @@ _MAX_BAD_INDICES = 1_000
 
 def module_from_record(model: Record, format_name: str, external: dict[int, Constant] | None = None) -> Module:
     """An index that is out of range becomes a stand-in and a finding, so that the model can still be shown."""
-    return _Importer(model, format_name, external or {}).module
+    module = _Importer(model, format_name, external or {}).module
+    limit_long_names(module)
+    return module
 
 
 class _Importer:

@@ -1,5 +1,9 @@
 """The shipped tables are what `make schemas` derives from the makers' packages."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from converter.formats.option_tables import SUBGRAPH_ROLES, options_tables
@@ -17,9 +21,10 @@ def test_flatbuffer_tables(name):
 
 
 def test_tensorflow_table():
-    from schemas import tensorflow_table
-
-    assert shipped("tensorflow") == table_file.render(tensorflow_table.derive()).splitlines()
+    """In a process of its own, because TensorFlow's converter adds ops to the registry of the one that it runs in."""
+    code = "from schemas import table_file, tensorflow_table as t; print(table_file.render(t.derive()), end='')"
+    derived = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2], text=True)
+    assert shipped("tensorflow") == derived.splitlines()
 
 
 @pytest.mark.parametrize("name", ["circle", "tflite"])

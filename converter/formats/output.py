@@ -81,7 +81,9 @@ def _computed_ahead(pieces: Iterable[bytes | Constant]) -> Iterator[bytes | memo
         for piece in pieces:
             if _takes_long(piece):
                 started += islice(coming, 1)
-            yield started.popleft().result() if _takes_long(piece) else piece
+                yield started.popleft().result()
+            else:
+                yield piece
 
 
 def _takes_long(piece: bytes | Constant) -> bool:

@@ -33,7 +33,7 @@ def cut(module: Module, options: LoadOptions) -> None:
     if pinned:
         from converter.passes.pinning import pin
 
-        if errors := errors_among(check_control_flow(module)):
+        if errors := errors_among(check_control_flow(module.graph_labels())):
             raise InvalidModelError(errors)
         pin(module, graph, pinned)
     set_ports(graph, inputs, outputs, bool(pinned))

@@ -84,4 +84,8 @@ def as_module(source: ModelSource | Module, options: LoadOptions) -> Module:
     if not isinstance(source, Module):
         return load(source, **options)
     refuse_options(options, "a Module is already loaded")
+    for graph in source.all_graphs():
+        for value in graph.all_values():
+            # The stages look shapes up by their hash, and a caller may have given a list.
+            value.shape = None if value.shape is None else tuple(value.shape)
     return source

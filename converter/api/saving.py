@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import BinaryIO, Literal
 
 from converter.api.guard import guarded
+from converter.api.loading import as_module
 from converter.api.stages import Plan, prepare
 from converter.errors import Finding, OptionError
 from converter.exporters.flatbuffer import export_flatbuffer
@@ -77,6 +78,7 @@ def save(
 
     A TensorFlow model has no file whose ops could be kept, so it is written as `convert` writes it.
     """
+    module = as_module(module, {})
     format_name, is_built = output_format(dest, format), module.source_format == "graphdef"
     if is_built:
         from converter.ir.copying import copy_module

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import repeat
-from typing import Any
+from collections.abc import Sequence
+from itertools import count, repeat
 
 from converter.formats.flatbuffer.option_tables import (
     TENSOR_INDEX_DETAILS,
@@ -45,21 +45,35 @@ def written_ports(module: Module, sort_io: bool) -> dict[Graph, tuple[list[Value
     return ports
 
 
-class _Indices(dict[Any, int]):
-    """Stand-ins for what a broken model lacks keep the index that they had."""
+class _GraphIndices(dict[Graph, int]):
+    def __missing__(self, graph: Graph) -> int:
+        """The stand-in for a subgraph that a broken model lacks keeps the index that it had."""
+        return len(self) if graph.missing_index is None else graph.missing_index
 
-    def __missing__(self, key: Any) -> int:
-        index: int | None = key.missing_index if isinstance(key, Graph) else (key.extra or {}).get("missing")
-        return len(self) if index is None else index
+
+class _TensorIndices(dict[Value | None, int]):
+    """A graph's tensor table, to which a value that it does not list is added at its first use."""
+
+    def __init__(self, listed: Sequence[Value]) -> None:
+        self.table = [value for value in dict.fromkeys(listed) if not value.extra or "missing" not in value.extra]
+        self.update(zip(self.table, count()))
+        self[None] = -1
+
+    def __missing__(self, value: Value) -> int:
+        if value.extra and "missing" in value.extra:
+            return int(value.extra["missing"])
+        self[value] = len(self.table)
+        self.table.append(value)
+        return self[value]
 
 
 class _Exporter:
     def __init__(self, module: Module, format_name: str, sort_io: bool) -> None:
         ports = written_ports(module, sort_io)
-        self._graphs = _Indices((graph, index) for index, graph in enumerate(ports))
+        self._graphs = _GraphIndices(zip(ports, count()))
         self._buffers: dict[Constant, int] = {}
         self._opcodes: dict[tuple[str, int, str | None], int] = {}
-        self._tensors: dict[Graph, _Indices] = {}
+        self._tensors: dict[Graph, _TensorIndices] = {}
         # The shapes that need only the `shape` field, and have elements.
         self._plain_shapes: set[tuple[int, ...]] = set()
         subgraphs = [self._subgraph(graph, *sides) for graph, sides in ports.items()]
@@ -88,23 +102,24 @@ class _Exporter:
         return self._buffers.setdefault(data, len(self._buffers) + 1)
 
     def _subgraph(self, graph: Graph, inputs: list[Value], outputs: list[Value]) -> Record:
-        values = [value for value in graph.all_values() if not value.extra or "missing" not in value.extra]
-        indices = self._tensors[graph] = _Indices(zip(values, range(len(values)), strict=True))
-        indices[None] = -1
-        record = {
-            "tensors": self._tensor_rows(graph, values, indices),
-            "inputs": [indices[value] for value in inputs],
-            "outputs": [indices[value] for value in outputs],
+        indices = self._tensors[graph] = _TensorIndices([*graph.values, *graph.inputs])
+        # The tensors come last, once all uses have added theirs.
+        record: Record = {
             "operators": self._operator_rows(graph.nodes, indices),
+            "inputs": [*map(indices.__getitem__, inputs)],
+            "outputs": [*map(indices.__getitem__, outputs)],
+            "tensors": self._tensor_rows(graph, indices),
             **graph.extra,
         }
-        return {**record, "name": graph.name} if graph.name else record
+        if graph.name:
+            record["name"] = graph.name
+        return record
 
-    def _tensor_rows(self, graph: Graph, values: list[Value], indices: _Indices) -> list[Row]:
+    def _tensor_rows(self, graph: Graph, indices: _TensorIndices) -> list[Row]:
         computed: set[Value] | None = None
         taken: set[str] | None = None
         rows: list[Row] = []
-        buffers, plain_shapes = self._buffers, self._plain_shapes
+        values, buffers, plain_shapes = indices.table, self._buffers, self._plain_shapes
         # Quantization details can add tensors to `values` on the way.
         for value in values:
             name, shape, data, quantization = value.name, value.shape, value.data, value.quantization
@@ -120,7 +135,7 @@ class _Exporter:
             if value.extra is not None:
                 others = dict(value.extra)
                 has_rank = others.pop("has_rank", None)
-            if value.stored_shape or shape is None or not (shape or has_rank) or tuple(shape) not in plain_shapes:
+            if value.stored_shape or shape is None or not (shape or has_rank) or shape not in plain_shapes:
                 if not buffer and shape and 0 in shape and not value.is_variable:
                     computed = computed or {*graph.inputs, *(result for node in graph.nodes for result in node.outputs)}
                     buffer = None if value in computed else self._buffer(_NO_BYTES)
@@ -129,7 +144,7 @@ class _Exporter:
                 # onert reads that of an int16 tensor without checking that it is there.
                 quantization = {} if value.dtype == "INT16" else None
             elif "details" in quantization:
-                quantization = _with_indexed_details(quantization, values, indices)
+                quantization = _with_indexed_details(quantization, indices)
             rows.append((shape, value.dtype, name, buffer, has_rank, signature, quantization, others))
         return rows
 
@@ -140,12 +155,12 @@ class _Exporter:
             return stored.shape, stored.signature or None, has_rank
         if shape is not None and not stored and (min(shape) >= 0 if shape else has_rank):
             if 0 not in shape:
-                self._plain_shapes.add(tuple(shape))
+                self._plain_shapes.add(shape)
             return shape, None, has_rank
         dims, signature = value.stored_dims, tuple(max(dim, -1) for dim in shape or ())
         return dims, None if signature == dims else signature, shape is not None
 
-    def _operator_rows(self, nodes: list[Node], indices: _Indices) -> list[Row]:
+    def _operator_rows(self, nodes: list[Node], indices: _TensorIndices) -> list[Row]:
         rows: list[Row] = []
         opcodes, usual_tables = self._opcodes, options_tables()
         for node in nodes:
@@ -180,7 +195,7 @@ class _Exporter:
         return options
 
     def _signature(self, signature: Signature) -> Record:
-        indices = self._tensors.get(signature.graph, _Indices())
+        indices = self._tensors.get(signature.graph) or _TensorIndices(())
         return {
             "inputs": [{"name": name, "tensor_index": indices[value]} for name, value in signature.inputs],
             "outputs": [{"name": name, "tensor_index": indices[value]} for name, value in signature.outputs],
@@ -213,11 +228,7 @@ def _opcode(op: str, version: int, custom_code: str | None, numbers: dict[str, i
     return {**record, "custom_code": custom_code or ""} if custom_code or op == "CUSTOM" else record
 
 
-def _with_indexed_details(quantization: Record, values: list[Value], indices: _Indices) -> Record:
+def _with_indexed_details(quantization: Record, indices: _TensorIndices) -> Record:
     table, details = quantization["details"]
-    linked = {name: details[name] for name in TENSOR_INDEX_DETAILS if name in details}
-    for value in linked.values():
-        if value not in indices and "missing" not in (value.extra or ()):
-            indices[value] = len(values)
-            values.append(value)
-    return {**quantization, "details": (table, details | {name: indices[value] for name, value in linked.items()})}
+    linked = {name: indices[details[name]] for name in TENSOR_INDEX_DETAILS if name in details}
+    return {**quantization, "details": (table, details | linked)}

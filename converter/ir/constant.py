@@ -65,6 +65,8 @@ class ArrayConstant(Constant):
     def read(self, start: int = 0, size: int | None = None) -> bytes | memoryview:
         if self._content is not None:
             return super().read(start, size)
+        if self._scale is None and self.nbytes < _CACHE_BYTES and not start and size is None:
+            return self._array.tobytes()
         return self._in_order().reshape(-1).view("uint8").data[start : None if size is None else start + size]
 
     def _in_order(self) -> NDArray[Any]:

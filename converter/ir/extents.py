@@ -65,7 +65,7 @@ class Extents:
             self._empty.setdefault(value, set()).update(open_axes if is_any else open_axes.intersection(axes))  # type: ignore[arg-type]
 
     def _mark(self, value: Value, sources: Iterable[Value | None]) -> None:
-        for source in sources:
+        for source in () if is_static(value.shape) else sources:
             axes = self.empty_axes(source)
             self._note(value, bool(axes) if source and source.shape is None else axes)
 

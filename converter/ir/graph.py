@@ -219,7 +219,10 @@ class Module:
 
     def entries(self) -> list[Graph]:
         """The main graph, the signatures' graphs, and those that no node calls."""
-        graphs = self.all_graphs()
+        return self.entries_among(self.all_graphs())
+
+    def entries_among(self, graphs: list[Graph]) -> list[Graph]:
+        """For a caller that has `all_graphs()` already, which takes a pass over the nodes."""
         if len(graphs) == 1:
             return graphs
         called = set(_called_by(graphs))

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container
 from functools import reduce
-from itertools import repeat
 from math import inf, prod
-from typing import NamedTuple
 
 from converter.ir.graph import Node, Value
 from converter.ir.options import fused_activation
@@ -35,12 +33,13 @@ class Unknown:
         self.least, self.most = least, most
 
 
-class Term(NamedTuple):
-    """`offset + factor * unknown`. A truth is 0 or 1."""
+class Term:
+    """`offset + factor * unknown`. A truth is 0 or 1. It is never changed."""
 
-    offset: int
-    factor: int = 0
-    unknown: Unknown | None = None
+    __slots__ = ("factor", "offset", "unknown")
+
+    def __init__(self, offset: int, factor: int = 0, unknown: Unknown | None = None) -> None:
+        self.offset, self.factor, self.unknown = offset, factor, unknown
 
     @classmethod
     def at_least(cls, least: float = -inf, most: float = inf) -> Term:
@@ -58,13 +57,15 @@ class Term(NamedTuple):
 
     @property
     def most(self) -> float:
-        return -Term(-self.offset, -self.factor, self.unknown).least
+        if self.unknown is None:
+            return self.offset
+        return self.offset + self.factor * (self.unknown.most if self.factor > 0 else self.unknown.least)
 
     def fits(self, bits: int) -> bool:
-        bound, (offset, factor, unknown) = 1 << bits - 1, self
+        bound, unknown = 1 << bits - 1, self.unknown
         if unknown and (bound < abs(unknown.least) < inf or bound < abs(unknown.most) < inf):
             return False
-        return abs(offset) <= bound >= abs(factor)
+        return abs(self.offset) <= bound >= abs(self.factor)
 
     def plus(self, other: Term) -> Term:
         if self.unknown and other.unknown and self.unknown is not other.unknown:
@@ -73,7 +74,7 @@ class Term(NamedTuple):
         return Term(self.offset + other.offset, factor, (self.unknown or other.unknown) if factor else None)
 
     def minus(self, other: Term) -> Term:
-        return self.plus(other.times(Term(-1)))
+        return self.plus(Term(-other.offset, -other.factor, other.unknown))
 
     def times(self, other: Term) -> Term:
         if self.unknown and other.unknown:
@@ -83,7 +84,8 @@ class Term(NamedTuple):
 
 
 def _less(x: Term, y: Term) -> Term:
-    return Term(1) if y.minus(x).least > 0 else Term(0) if x.minus(y).least >= 0 else Term.at_least(0, 1)
+    gap = y.minus(x)
+    return Term(1) if gap.least > 0 else Term(0) if gap.most <= 0 else Term.at_least(0, 1)
 
 
 def _not(x: Term) -> Term:
@@ -162,7 +164,10 @@ class Integers:
     def assume(self, value: Value, terms: list[Term]) -> None:
         """Nothing is known of the value unless there is a term for each element."""
         count = _count(value)
-        if len(terms) != count or (count and not all(map(Term.fits, terms, repeat(BITS[value.dtype])))):
+        is_known = len(terms) == count
+        for term in terms if is_known else ():
+            is_known &= term.fits(BITS[value.dtype])
+        if not is_known:
             terms = [Term.at_least(0 if value.dtype == "BOOL" else -inf) for _ in range(count)]
         self._terms[value] = terms
 
@@ -174,7 +179,7 @@ class Integers:
 
     def _result(self, node: Node) -> list[Term]:
         op, result, x = node.op, node.outputs[0], node.inputs[0]
-        operands = [*map(self.of, node.inputs)]
+        operands = [self.of(value) for value in node.inputs]
         if x is None:
             return []
         if op == "SHAPE":
@@ -188,7 +193,9 @@ class Integers:
         if op in _UNARY:
             return [*map(_UNARY[op], operands[0])]
         if op in _BINARY and len(operands) == 2:
-            left, right = (terms * _count(result) if len(terms) == 1 else terms for terms in operands)
+            left, right = operands
+            if len(left) != len(right) or len(left) != _count(result):
+                left, right = (terms * _count(result) if len(terms) == 1 else terms for terms in operands)
             return [*map(_BINARY[op], left, right)]
         if op == "FILL" and len(operands) == 2:
             return operands[1] * _count(result)

@@ -77,7 +77,7 @@ def warnings(module: Module, policy: Policy, outcome: Outcome) -> list[Finding]:
     # luci goes wrong only in its optional passes, but onert in any run.
     doubtful = (hit for hit in outcome.hits if hit.limit.effect == MAY_BE_WRONG)
     singled_out += [hit for hit in doubtful if policy.is_strict or hit.limit.target == ONERT.name]
-    found = describe(module, singled_out, verdict, outcome.obstacles)
+    found = describe(module, singled_out, verdict, outcome.obstacles) if singled_out else []
     flex = dict.fromkeys(hit.node for hit in stops if hit.node and (hit.node.custom_code or "").startswith("Flex"))
     remedy = "convert the TensorFlow model itself, or replace the op"
     for code, count in Counter(node.custom_code for node in flex).items():

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
+from itertools import chain
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from converter.ir import Graph, Module, Node, Value
-from converter.targets.operands import DATA_OPERAND, is_constant, operand
+from converter.targets.operands import DATA_OPERAND, is_constant, odd_tensors, operand
 from converter.targets.operands import data as data_operand
 
 # WRONG is other values or corrupt memory, and STOPS an error or a crash. MAY_STOP is that in some builds or runs, and
@@ -19,6 +20,15 @@ MAY_STOP: Effect = "may stop"
 MAY_BE_WRONG: Effect = "may be wrong"
 
 FIX_SHAPES = "fix the input shapes with -s"
+
+# Most limits are about something that most models lack. One that `needs` a trait is tried only on a model that has it.
+# `odd_tensors` says which tensors are odd. An odd shape has an unknown rank, an unknown dim or a 0.
+Trait = Literal["odd tensor", "odd shape"]
+ODD_TENSOR: Trait = "odd tensor"
+ODD_SHAPE: Trait = "odd shape"
+# None is what the other limits need.
+Traits = frozenset[Trait | None]
+ALL_TRAITS: Traits = frozenset((None, ODD_TENSOR, ODD_SHAPE))
 
 _Fact = TypeVar("_Fact")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -37,6 +47,7 @@ class Limit(NamedTuple):
     remedy: str = ""
     # Its way round changes the model's structure, so a default conversion leaves it to `--target`.
     is_on_request: bool = False
+    needs: Trait | None = None
 
     def __str__(self) -> str:
         return f"{self.target} {self.text}"
@@ -62,22 +73,31 @@ class Survey:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.graphs = module.all_graphs()
+        self.entries = module.entries_among(self.graphs)
         self.nodes: dict[Graph, dict[str, list[Node]]] = {graph: {} for graph in self.graphs}
+        # For each op, the graphs that have it.
+        self.ops: dict[str, list[Graph]] = {}
         for graph, by_op in self.nodes.items():
             for node in graph.nodes:
                 if node.op in by_op:
                     by_op[node.op].append(node)
                 else:
                     by_op[node.op] = [node]
-        self.ops = {op for by_op in self.nodes.values() for op in by_op}
+                    self.ops.setdefault(node.op, []).append(graph)
         self.values = {graph: graph.all_values() for graph in self.graphs}
+        values = [*chain.from_iterable(self.values.values())]
+        self.odd_tensors = odd_tensors(values)
+        has_odd_shape = any(shape is None or min(shape, default=1) < 1 for shape in {value.shape for value in values})
+        self.traits: Traits = frozenset(
+            (None, ODD_TENSOR if self.odd_tensors else None, ODD_SHAPE if has_odd_shape else None)
+        )
         self._facts: dict[Callable[[Survey], Any], Any] = {}
 
     def each(self, ops: str) -> Iterator[tuple[Graph, Node]]:
-        if self.ops.isdisjoint(_words(ops)):
+        if not (names := [*filter(self.ops.__contains__, _words(ops))]):
             return iter(())
-        names = [*filter(self.ops.__contains__, _words(ops))]
-        return ((graph, node) for graph, by_op in self.nodes.items() for op in names for node in by_op.get(op, ()))
+        graphs = self.ops[names[0]] if len(names) == 1 else self.graphs
+        return ((graph, node) for graph in graphs for op in names for node in self.nodes[graph].get(op, ()))
 
     def once(self, analysis: Callable[[Survey], _Fact]) -> _Fact:
         """An analysis that several limits share."""
@@ -115,7 +135,7 @@ class Target:
         self.node_limits: list[tuple[list[str], Limit, Callable[[Node], object]]] = []
         self.tensor_limits: list[tuple[Limit, Callable[[Value], object]]] = []
         self.graph_limits: list[tuple[frozenset[str], Limit, Callable[[Survey], Iterable[Place]]]] = []
-        self._tests: dict[str, list[NodeTest]] = {}
+        self._tests: dict[tuple[str, Traits], list[NodeTest]] = {}
 
     def _limit(self, cause: str, effect: Effect, text: str, code: str = "", **more: Any) -> Limit:
         return Limit(
@@ -138,7 +158,7 @@ class Target:
         return register
 
     def tensor_limit(self, cause: str, effect: Effect, text: str, **more: Any) -> Callable[[_Function], _Function]:
-        """Register a predicate on a tensor that is not plain (see `scan`). It hits each node that has the tensor."""
+        """Register a predicate that holds only for odd tensors. It hits each node that has the tensor."""
 
         def register(applies: _Function) -> _Function:
             self.tensor_limits.append((self._limit(cause, effect, text, **more), applies))
@@ -166,15 +186,15 @@ class Target:
     def lacks_type(self, dtype: str) -> Limit:
         return self._limit("tensor-type", STOPS, f"has no {dtype.lower()} tensors", "target-dtype")
 
-    def tests(self, op: str) -> list[NodeTest]:
+    def tests(self, op: str, traits: Traits = ALL_TRAITS) -> list[NodeTest]:
         """The columns and the predicates for one op."""
         if op not in self.ops and not self.is_reference:
             return [(lambda _node: True, self._limit("op", STOPS, f"has no {op}", "target-op"))]
-        if op not in self._tests:
+        if (op, traits) not in self._tests:
             limits = [*self._columns(op), *((limit, applies) for ops, limit, applies in self.node_limits if op in ops)]
             types = [self._type_test(op)] if self.ops.get(op) else []
-            self._tests[op] = [*types, *((applies, limit) for limit, applies in limits)]
-        return self._tests[op]
+            self._tests[op, traits] = types + [(applies, limit) for limit, applies in limits if limit.needs in traits]
+        return self._tests[op, traits]
 
     def _type_test(self, op: str) -> NodeTest:
         types, position = self.ops[op], DATA_OPERAND.get(op, 0)

@@ -57,7 +57,7 @@ def _casts_uint64(node: Node) -> bool:
 @LITERT.graph_limit("WHILE IF", "borrowed-result", WRONG, "overwrites a subgraph's result that is no tensor of its own")
 def _borrowed_results(survey: Survey) -> Iterator[Place]:
     for _, node in survey.each("WHILE IF"):
-        for role, graph in node.subgraphs.items():
+        for role, graph in node.subgraphs.items() if node.origin is not None else ():
             yield from ((graph, node, graph.outputs[index]) for index in borrowed_results(role, graph))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from converter.ir import Constant, Node, Value
@@ -14,6 +15,7 @@ DATA_OPERAND = {
 }
 REDUCTIONS = "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL"
 COMPARISONS = "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL"
+_PLAIN_TYPES = frozenset(("FLOAT32", "INT32", "INT64", "BOOL"))
 
 
 def operand(node: Node, position: int) -> Value | None:
@@ -41,6 +43,20 @@ def rank(value: Value | None) -> int:
 
 def is_constant(value: Value | None) -> bool:
     return value is not None and (value.data is not None or (value.is_empty and value.producer is None))
+
+
+def odd_tensors(values: Iterable[Value]) -> list[Value]:
+    """Those that are not plain: quantized, sparse, compressed, variables, or of a type that not every target has."""
+    return [
+        value
+        for value in values
+        if value.quantization or value.dtype not in _PLAIN_TYPES or (value.extra and _is_stored_oddly(value))
+    ]
+
+
+def _is_stored_oddly(value: Value) -> bool:
+    extra = value.extra or ()
+    return "sparsity" in extra or "is_variable" in extra or "compression_type" in extra
 
 
 def constant_shape(reshape: Node) -> list[int] | None:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import chain, filterfalse
 
 from converter.ir import Graph, Module, Node, Value
-from converter.targets.limit import STOPS, Hit, Limit, NodeTest, Survey, Target
+from converter.targets.limit import ALL_TRAITS, STOPS, Hit, Limit, NodeTest, Survey, Target, Traits
 from converter.targets.operands import DATA_OPERAND
 
-# A tensor of these types is plain unless it is quantized, sparse or a variable. No limit is about plain tensors.
-_PLAIN_TYPES = frozenset(("FLOAT32", "INT32", "INT64", "BOOL"))
 # This many nodes stay in the processor's cache while all predicates go through them.
 _BLOCK = 256
 
@@ -36,22 +33,19 @@ class Scanner:
 
     def of_module(self, module: Module) -> list[Hit]:
         survey = Survey(module)
-        by_op: dict[str, list[Node]] = {}
-        for own in survey.nodes.values():
-            for op, nodes in own.items():
-                by_op.setdefault(op, []).extend(nodes)
         of_ops: dict[Node, list[Limit]] = {}
-        for op, nodes in by_op.items():
+        for op, graphs in survey.ops.items():
+            nodes = [node for graph in graphs for node in survey.nodes[graph][op]]
             for start in range(0, len(nodes), _BLOCK):
-                of_ops |= self._of_ops(op, nodes[start : start + _BLOCK])
-        of_tensors = self._of_tensors(chain.from_iterable(survey.values.values()))
+                of_ops |= self._of_ops(op, nodes[start : start + _BLOCK], survey.traits)
+        of_tensors = {value: limits for value in survey.odd_tensors if (limits := self._of_tensor(value))}
         hits = []
         for graph, values in survey.values.items() if of_ops or of_tensors else ():
             odd = {value: of_tensors[value] for value in values if value in of_tensors} if of_tensors else {}
             hits += _hits(graph, of_ops, odd)
         for target in self.targets:
             for ops, limit, find in target.graph_limits:
-                if not ops or not ops.isdisjoint(survey.ops):
+                if limit.needs in survey.traits and (not ops or not ops.isdisjoint(survey.ops)):
                     for place in find(survey):
                         if not target.is_reference or _is_ours(place[1]):
                             hits.append(Hit(limit, *place))
@@ -66,19 +60,19 @@ class Scanner:
                 if applies(node):
                     limits.append(limit if isinstance(limit, Limit) else limit(node))
         else:
-            limits = self._of_ops(node.op, [node]).get(node, [])
-        for value in filterfalse(self._harmless.__contains__, (*inputs, *node.outputs)):
-            assert value is not None
-            if odd := self._of_tensors((value,)):
-                limits += odd[value]
-            else:
-                self._harmless.add(value)
+            limits = self._of_ops(node.op, [node], ALL_TRAITS).get(node, [])
+        for value in (*inputs, *node.outputs):
+            if value not in self._harmless:
+                if value and (found := self._of_tensor(value)):
+                    limits += found
+                else:
+                    self._harmless.add(value)
         return _effective(limits) if limits else limits
 
     def _all_tests(self, op: str, is_ours: bool) -> list[NodeTest]:
         return [test for target in self.targets if is_ours or not target.is_reference for test in target.tests(op)]
 
-    def _of_ops(self, op: str, nodes: list[Node]) -> dict[Node, list[Limit]]:
+    def _of_ops(self, op: str, nodes: list[Node], traits: Traits) -> dict[Node, list[Limit]]:
         found: dict[Node, list[Limit]] = {}
         position = DATA_OPERAND.get(op, 0)
         whole = [node for node in nodes if len(node.inputs) > position and node.inputs[position] and node.outputs]
@@ -87,29 +81,20 @@ class Scanner:
                 judged = [node for node in whole if node.origin is not None]
             else:
                 judged = whole if op in target.ops else nodes
-            for applies, limit in target.tests(op) if judged else ():
+            for applies, limit in target.tests(op, traits) if judged else ():
                 for node in filter(applies, judged):
                     found.setdefault(node, []).append(limit if isinstance(limit, Limit) else limit(node))
         return found
 
-    def _of_tensors(self, values: Iterable[Value]) -> dict[Value, list[Limit]]:
-        found: dict[Value, list[Limit]] = {}
-        odd = [
-            value
-            for value in values
-            if value.quantization or value.dtype not in _PLAIN_TYPES or (value.extra and _is_stored_oddly(value))
-        ]
-        if not odd:
-            return found
+    def _of_tensor(self, value: Value) -> list[Limit]:
+        limits = []
         for limit, applies in self._tensor_limits:
-            for value in filter(applies, odd):
-                found.setdefault(value, []).append(limit)
+            if applies(value):
+                limits.append(limit)
         for target in self.targets:
-            if types := target.tensor_types:
-                for value in odd:
-                    if value.dtype not in types:
-                        found.setdefault(value, []).append(target.lacks_type(value.dtype))
-        return found
+            if target.tensor_types and value.dtype not in target.tensor_types:
+                limits.append(target.lacks_type(value.dtype))
+        return limits
 
 
 def _hits(graph: Graph, of_ops: dict[Node, list[Limit]], of_tensors: dict[Value, list[Limit]]) -> list[Hit]:
@@ -128,11 +113,6 @@ def _hits(graph: Graph, of_ops: dict[Node, list[Limit]], of_tensors: dict[Value,
 
 def _is_ours(node: Node | None) -> bool:
     return node is not None and node.origin is not None
-
-
-def _is_stored_oddly(value: Value) -> bool:
-    extra = value.extra or ()
-    return "sparsity" in extra or "is_variable" in extra or "compression_type" in extra
 
 
 def _effective(limits: list[Limit]) -> list[Limit]:

@@ -10,4 +10,5 @@ from converter.validators.structure import check_structure
 
 def model_rules(module: Module) -> list[Finding]:
     """The findings that every conversion looks for."""
-    return list(dict.fromkeys([*module.findings, *check_structure(module), *check_control_flow(module)]))
+    labels = module.graph_labels()
+    return list(dict.fromkeys([*module.findings, *check_structure(module, labels), *check_control_flow(labels)]))

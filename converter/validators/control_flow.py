@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from converter.errors import Finding, Severity
-from converter.ir import Graph, Module, Node, Value, compatible, format_type
+from converter.ir import Graph, Node, Value, compatible, format_type
 
 _Problem = tuple[str, str, Severity]
 _Side = tuple[str, Sequence[Value | None]]
@@ -23,15 +23,16 @@ _ROLES = {
 }
 
 
-def check_control_flow(module: Module) -> Iterator[Finding]:
-    labels = module.graph_labels()
+def check_control_flow(labels: dict[Graph, str]) -> Iterator[Finding]:
+    callers = {}
     for graph, label in labels.items():
         for position, node in enumerate(graph.nodes):
+            if node.subgraphs:
+                callers[graph] = label
             if node.op in _ROLES:
                 for code, message, severity in _check_node(node):
                     yield Finding(code, message, severity, label, f"op {position} {node.label}")
-    if len(labels) > 1 or any(module.main.callees()):
-        yield from _check_recursion(labels)
+    yield from _check_recursion(callers)
 
 
 def _check_node(node: Node) -> Iterator[_Problem]:
@@ -111,6 +112,7 @@ def _match(prefix: str, sides: list[_Side]) -> Iterator[_Problem]:
 
 
 def _check_recursion(labels: dict[Graph, str]) -> Iterator[Finding]:
+    """`labels` has the graphs that call any."""
     finished: set[Graph] = set()
     for root in labels:
         path = {} if root in finished else {root: root.callees()}
@@ -122,5 +124,5 @@ def _check_recursion(labels: dict[Graph, str]) -> Iterator[Finding]:
             elif callee in path:
                 message = "it calls itself" if callee is graph else f"it reaches itself through {labels[graph]}"
                 yield Finding("recursive-subgraph", message, "error", labels[callee])
-            elif callee not in finished:
+            elif callee in labels and callee not in finished:
                 path[callee] = callee.callees()

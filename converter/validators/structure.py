@@ -13,12 +13,12 @@ from converter.ir.constant import unpack_strings
 from converter.ir.types import BITS, byte_size
 
 
-def check_structure(module: Module) -> Iterator[Finding]:
+def check_structure(module: Module, labels: dict[Graph, str]) -> Iterator[Finding]:
     # Many tensors may share one buffer, and many signatures one graph.
     string_counts: dict[Constant, int | None] = {}
     fitting: set[tuple[object, ...]] = set()
     members = {signature.graph: set[Value]() for signature in module.signatures}
-    for graph, label in module.graph_labels().items():
+    for graph, label in labels.items():
         yield from _check_order(graph, label)
         values = graph.all_values()
         if graph in members:
@@ -27,7 +27,7 @@ def check_structure(module: Module) -> Iterator[Finding]:
             if (data := value.data) is None:
                 continue
             is_plain = not value.extra and not value.stored_shape and value.dtype != "STRING"
-            kind = (value.dtype, data.nbytes, tuple(value.shape or ())) if is_plain else None
+            kind = (value.dtype, data.nbytes, value.shape) if is_plain else None
             if kind in fitting:
                 continue
             if problem := _constant_problem(value, data, string_counts):

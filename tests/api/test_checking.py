@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 
 import pytest
@@ -130,3 +131,13 @@ def test_declared_shapes_are_compared_with_inferred_ones():
 def test_an_unknown_target():
     with pytest.raises(converter.OptionError, match="did you mean 'onert'"):
         converter.validate(scaled([1.0]), "onnert")
+
+
+@pytest.mark.parametrize("function", [converter.save, converter.convert])
+def test_a_shape_may_be_given_as_a_list(function):
+    def written(shape):
+        x, y = Value("x", "FLOAT32", shape), Value("y", "FLOAT32", shape)
+        function(Module([Graph("main", [x], [y], [Node("TANH", [x], [y])])]), stream := io.BytesIO())
+        return stream.getvalue()
+
+    assert written([-1, 2]) == written((-1, 2))

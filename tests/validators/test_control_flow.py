@@ -30,7 +30,7 @@ def module_of(node):
 
 
 def findings(node):
-    found = list(check_control_flow(module_of(node)))
+    found = list(check_control_flow(module_of(node).graph_labels()))
     assert all(finding.severity == "error" for finding in found)
     return [(finding.code, finding.message) for finding in found]
 

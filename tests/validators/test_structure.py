@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from converter import Constant, Graph, Module, Node, Signature, Value
-from converter.validators.structure import check_structure
+from converter.validators import model_rules
 
 
 def tensors(names):
@@ -13,7 +13,7 @@ def tensors(names):
 
 
 def findings(*graph):
-    return [str(finding) for finding in check_structure(Module([Graph("g", *graph)]))]
+    return [str(finding) for finding in model_rules(Module([Graph("g", *graph)]))]
 
 
 def test_a_sound_graph():
@@ -95,12 +95,12 @@ ONE_STRING = struct.pack("<3i", 1, 12, 14) + b"hi"
 )
 def test_a_constant_fits_its_type(dtype, shape, data, extra, expected):
     module = Module([Graph(values=[Value("w", dtype, shape, Constant(data), extra=extra)])])
-    found = [(finding.code, finding.node, finding.severity, finding.message) for finding in check_structure(module)]
+    found = [(finding.code, finding.node, finding.severity, finding.message) for finding in model_rules(module)]
     assert found == ([("constant-size", "tensor 'w'", *expected)] if expected else [])
 
 
 def test_a_signature_that_names_a_tensor_of_another_graph():
     x, other = tensors("xo")
     graph = Graph("g", [x], [x])
-    (finding,) = check_structure(Module([graph], [Signature("serve", graph, [("in", x)], [("out", other)])]))
+    (finding,) = model_rules(Module([graph], [Signature("serve", graph, [("in", x)], [("out", other)])]))
     assert (finding.code, finding.severity, finding.node) == ("signature", "error", "signature 'serve'")

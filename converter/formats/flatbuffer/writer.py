@@ -9,6 +9,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import islice
 from operator import sub
 from typing import Any
 
@@ -110,8 +111,9 @@ class _Writer:
 
     def tables(self, table: str, items: Sequence[Any]) -> int:
         places: list[int] = []
-        for end in range(len(items), 0, -_TABLES_PER_PIECE):
-            some = reversed(items[max(end - _TABLES_PER_PIECE, 0) : end])
+        remaining = reversed(items)
+        while len(places) < len(items):
+            some = islice(remaining, _TABLES_PER_PIECE)
             if table in ROW_FIELDS:
                 places += self.encoders[table](self, some)
             else:
@@ -137,9 +139,9 @@ class _Writer:
             self.last_members[table] = record, place
         return place
 
-    def shape(self, dims: Sequence[int]) -> int:
+    def shape(self, dims: tuple[int, ...]) -> int:
         """Many tensors have one shape, so it is written once."""
-        place = self.shapes[tuple(dims)] = self.add(struct.pack(f"<I{len(dims)}i", len(dims), *dims))
+        place = self.shapes[dims] = self.add(struct.pack(f"<I{len(dims)}i", len(dims), *dims))
         return place
 
     def blob(self, content: Piece | Sequence[int]) -> int:
@@ -268,7 +270,7 @@ class _TableCode:
             numbers = f"numbers{slot}[{value}]" if field.is_scalar else f"[numbers{slot}[name] for name in {value}]"
             return [f"{value} = {numbers}"]
         if self._table == "Tensor" and not field.is_scalar:
-            return [f"{value} = writer.shapes.get(tuple({value})) or writer.shape({value})"]
+            return [f"{value} = writer.shapes.get({value}) or writer.shape({value})"]
         return []
 
     def _pack(self, layouts: TableLayouts, tails: list[Tail], offset_slots: set[int]) -> None:

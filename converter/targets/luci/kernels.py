@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from converter.ir import Node, Value, is_static
 from converter.ir.integers import small_ints
-from converter.targets.limit import FIX_SHAPES, MAY_BE_WRONG, MAY_STOP, STOPS, WRONG, Place, Survey
+from converter.targets.limit import FIX_SHAPES, MAY_BE_WRONG, MAY_STOP, ODD_SHAPE, STOPS, WRONG, Place, Survey
 from converter.targets.luci.table import LUCI
 from converter.targets.operands import (
     constant_shape,
@@ -211,6 +211,8 @@ def _undefined_inputs(survey: Survey) -> Iterator[Place]:
             yield from ((graph, node, value) for node, value in read if value not in defined)
 
 
-@LUCI.graph_limit("", "unknown-rank", MAY_STOP, "needs to know an output's rank, unless it is a scalar", **_SHAPE)
+@LUCI.graph_limit(
+    "", "unknown-rank", MAY_STOP, "needs to know an output's rank, unless it is a scalar", needs=ODD_SHAPE, **_SHAPE
+)
 def _unranked_outputs(survey: Survey) -> Iterator[Place]:
     return ((graph, None, value) for graph in survey.graphs for value in graph.outputs if value.shape is None)

@@ -9,7 +9,7 @@ from converter.ir import Node, Value, is_static
 from converter.ir.integers import small_ints
 from converter.ir.options import fused_activation
 from converter.ir.quantization import affine_of
-from converter.targets.limit import WRONG, Place, Survey
+from converter.targets.limit import ODD_TENSOR, WRONG, Place, Survey
 from converter.targets.luci.table import LUCI
 from converter.targets.operands import data, is_constant, operand, rank
 from converter.targets.weights import hybrid_weights, scales_of
@@ -18,13 +18,14 @@ from converter.targets.weights import hybrid_weights, scales_of
 @LUCI.limit(
     "FULLY_CONNECTED", "hybrid", WRONG,
     "drops asymmetric_quantize_inputs, which per-channel dynamic-range weights need", code="target-option",
+    needs=ODD_TENSOR,
 )  # fmt: skip
 def _needs_asymmetric_inputs(node: Node) -> bool:
     """Without the option LiteRT ignores the channels' scales. With one scale it only rounds the input differently."""
     return len(scales_of(hybrid_weights(node))) > 1
 
 
-@LUCI.limit("ADD SUB", "quantization", WRONG, "turns pot_scale_int16 on", code="target-option")
+@LUCI.limit("ADD SUB", "quantization", WRONG, "turns pot_scale_int16 on", code="target-option", needs=ODD_TENSOR)
 def _needs_general_scaling(node: Node) -> bool:
     """The option matters only if every scale is nearly a power of two."""
     if node.options.get("pot_scale_int16", True) or data(node).dtype != "INT16":
@@ -35,7 +36,7 @@ def _needs_general_scaling(node: Node) -> bool:
 
 @LUCI.limit(
     "BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D DEQUANTIZE FULLY_CONNECTED TRANSPOSE_CONV", "blocks", WRONG,
-    "drops the scales of weights that are quantized in blocks",
+    "drops the scales of weights that are quantized in blocks", needs=ODD_TENSOR,
 )  # fmt: skip
 def _has_blocks(node: Node) -> bool:
     return any(value and value.quantization and value.quantization.get("details") for value in node.inputs)
@@ -58,7 +59,7 @@ def _foldable_factors(survey: Survey) -> Iterator[Place]:
 
 @LUCI.limit(
     "EXPAND_DIMS PACK STRIDED_SLICE", "lost-scale", WRONG,
-    "makes this op a RESHAPE that lacks its scale, with its standard passes",
+    "makes this op a RESHAPE that lacks its scale, with its standard passes", needs=ODD_TENSOR,
 )  # fmt: skip
 def _becomes_a_bare_reshape(node: Node) -> bool:
     if not node.outputs[0].is_quantized:
@@ -73,7 +74,7 @@ def _becomes_a_bare_reshape(node: Node) -> bool:
 
 @LUCI.graph_limit(
     "ABS ADD LOGISTIC MEAN MUL NEG RELU6 TRANSPOSE", "merged-scales", WRONG,
-    "merges or swaps this op with the one before it and loses its scale, with its standard passes",
+    "merges or swaps this op with the one before it and loses its scale, with its standard passes", needs=ODD_TENSOR,
 )  # fmt: skip
 def _merged_with_sources(survey: Survey) -> Iterator[Place]:
     earlier = (node for _, node in survey.each("MEAN RESHAPE SQUEEZE TRANSPOSE") if node.inputs)

@@ -82,7 +82,7 @@ def _computed(graph: Graph) -> list[Value]:
 
 
 def extents(survey: Survey) -> Extents:
-    return Extents(survey.module.entries())
+    return Extents(survey.entries)
 
 
 def may_be_resized(survey: Survey, value: Value | None) -> bool:

@@ -8,7 +8,7 @@ from converter.ir import Graph, Node, Value, is_static
 from converter.ir.extents import cut_axes
 from converter.ir.integers import Term
 from converter.ir.op_kinds import BROADCASTING
-from converter.targets.limit import MAY_STOP, STOPS, WRONG, Place, Survey
+from converter.targets.limit import MAY_STOP, ODD_SHAPE, STOPS, WRONG, Place, Survey
 from converter.targets.onert.dynamic import dynamism, extents, has_computed_shape
 from converter.targets.onert.table import ONERT
 from converter.targets.operands import REDUCTIONS, dim, rank
@@ -59,19 +59,23 @@ def _empty_broadcasts(survey: Survey) -> dict[bool, list[Place]]:
     return places
 
 
-@ONERT.graph_limit(BROADCASTING, "empty-broadcast", WRONG, "broadcasts a dim that is 0 at run time to 1")
+@ONERT.graph_limit(
+    BROADCASTING, "empty-broadcast", WRONG, "broadcasts a dim that is 0 at run time to 1", needs=ODD_SHAPE
+)
 def _dynamic_broadcasts(survey: Survey) -> Iterator[Place]:
     return iter(survey.once(_empty_broadcasts)[True])
 
 
-@ONERT.graph_limit(BROADCASTING, "short-input", WRONG, "broadcasts a dim that is 0 for a short input to 1")
+@ONERT.graph_limit(
+    BROADCASTING, "short-input", WRONG, "broadcasts a dim that is 0 for a short input to 1", needs=ODD_SHAPE
+)
 def _static_broadcasts(survey: Survey) -> Iterator[Place]:
     return iter(survey.once(_empty_broadcasts)[False])
 
 
 @ONERT.graph_limit(
     NEED_ELEMENTS, "may-be-empty", MAY_STOP, "crashes if this op's operand is empty at run time",
-    code="target-shape", is_on_request=True,
+    code="target-shape", is_on_request=True, needs=ODD_SHAPE,
 )  # fmt: skip
 def _empty_operands(survey: Survey) -> Iterator[Place]:
     for graph, node in _each(survey, NEED_ELEMENTS):
@@ -79,7 +83,9 @@ def _empty_operands(survey: Survey) -> Iterator[Place]:
             yield graph, node, None
 
 
-@ONERT.graph_limit("RANGE", "empty-range", STOPS, "stops at a RANGE whose start may be its limit", code="target-shape")
+@ONERT.graph_limit(
+    "RANGE", "empty-range", STOPS, "stops at a RANGE whose start may be its limit", code="target-shape", needs=ODD_SHAPE
+)
 def _empty_ranges(survey: Survey) -> Iterator[Place]:
     for graph, node in _each(survey, "RANGE"):
         if has_computed_shape(node) and not survey.once(extents).has_elements(node):
@@ -121,11 +127,15 @@ def axes_cut_from_the_start(node: Node, bounds: list[list[Term]]) -> list[int]:
     ]
 
 
-@ONERT.graph_limit("STRIDED_SLICE", "empty-slice", WRONG, "gives one element for a slice that is empty at run time")
+@ONERT.graph_limit(
+    "STRIDED_SLICE", "empty-slice", WRONG, "gives one element for a slice that is empty at run time", needs=ODD_SHAPE
+)
 def _empty_slices(survey: Survey) -> Iterator[Place]:
     return iter(survey.once(_doubtful_slices)[False])
 
 
-@ONERT.graph_limit("STRIDED_SLICE", "short-input", WRONG, "writes out of bounds if a short input's slice is empty")
+@ONERT.graph_limit(
+    "STRIDED_SLICE", "short-input", WRONG, "writes out of bounds if a short input's slice is empty", needs=ODD_SHAPE
+)
 def _overflowing_slices(survey: Survey) -> Iterator[Place]:
     return iter(survey.once(_doubtful_slices)[True])

@@ -7,7 +7,17 @@ from collections.abc import Iterator
 from converter.ir import Node, Value, is_static
 from converter.ir.integers import small_ints
 from converter.ir.options import fused_activation
-from converter.targets.limit import FIX_SHAPES, MAY_BE_WRONG, MAY_STOP, STOPS, WRONG, Place, Survey
+from converter.targets.limit import (
+    FIX_SHAPES,
+    MAY_BE_WRONG,
+    MAY_STOP,
+    ODD_SHAPE,
+    ODD_TENSOR,
+    STOPS,
+    WRONG,
+    Place,
+    Survey,
+)
 from converter.targets.onert.table import ONERT
 from converter.targets.operands import (
     COMPARISONS,
@@ -81,9 +91,12 @@ def _is_above_rank_6(node: Node) -> bool:
 
 @ONERT.limit(
     f"{COMPARISONS} ADD SUB MUL MEAN ARG_MAX ARG_MIN", "unscaled", WRONG,
-    "takes small integers for quantized ones, even if they have no scale",
+    "takes small integers for quantized ones, even if they have no scale", needs=ODD_TENSOR,
 )  # fmt: skip
-@ONERT.limit("PAD PADV2", "unscaled", STOPS, "pads small integers only if they have a scale", code="target-dtype")
+@ONERT.limit(
+    "PAD PADV2", "unscaled", STOPS, "pads small integers only if they have a scale", code="target-dtype",
+    needs=ODD_TENSOR,
+)  # fmt: skip
 def _is_unscaled(node: Node) -> bool:
     x = node.inputs[0]
     return x is not None and x.dtype in ("UINT8", "INT8") and not x.is_quantized
@@ -111,7 +124,7 @@ def _casts_to_another_type(node: Node) -> bool:
     return node.outputs[0].dtype not in ONERT.ops["CAST"]
 
 
-@ONERT.graph_limit("CAST", "shared-uint8", STOPS, "lets no other op have the uint8 tensor of a CAST")
+@ONERT.graph_limit("CAST", "shared-uint8", STOPS, "lets no other op have the uint8 tensor of a CAST", needs=ODD_TENSOR)
 def _shared_uint8(survey: Survey) -> Iterator[Place]:
     """Its loader gives that tensor a type of its own."""
     for graph, by_op in survey.nodes.items():
@@ -275,7 +288,7 @@ def _is_empty(value: Value | None) -> bool:
     return value is not None and value.shape is not None and 0 in value.shape and min(value.shape) == 0
 
 
-@ONERT.graph_limit("", "empty-result", WRONG, "may give an empty result elements, and write past it")
+@ONERT.graph_limit("", "empty-result", WRONG, "may give an empty result elements, and write past it", needs=ODD_SHAPE)
 def _empty_results(survey: Survey) -> Iterator[Place]:
     for graph, values in survey.values.items():
         if empty := {value for value in values if value.shape and 0 in value.shape and _is_empty(value)}:
@@ -285,7 +298,7 @@ def _empty_results(survey: Survey) -> Iterator[Place]:
 
 @ONERT.limit(
     f"{REDUCTIONS} FULLY_CONNECTED BATCH_MATMUL PAD PADV2", "empty-operand", WRONG,
-    "reads past an operand that has no elements",
+    "reads past an operand that has no elements", needs=ODD_SHAPE,
 )  # fmt: skip
 def _has_empty_operand(node: Node) -> bool:
     return _is_empty(node.inputs[0]) and is_static(node.outputs[0].shape) and not _is_empty(node.outputs[0])
@@ -293,7 +306,5 @@ def _has_empty_operand(node: Node) -> bool:
 
 @ONERT.graph_limit("", "slots", STOPS, "needs an input that is omitted")
 def _omitted_inputs(survey: Survey) -> Iterator[Place]:
-    for graph, by_op in survey.nodes.items():
-        for op in by_op:
-            if op in ONERT.ops and op not in _OPTIONAL_INPUTS:
-                yield from ((graph, node, None) for node in by_op[op] if not all(node.inputs))
+    gapped = [(graph, node) for graph in survey.graphs for node in graph.nodes if not all(node.inputs)]
+    return ((graph, node, None) for graph, node in gapped if node.op in ONERT.ops and node.op not in _OPTIONAL_INPUTS)

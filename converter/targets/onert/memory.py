@@ -36,13 +36,13 @@ def _high_interface(survey: Survey) -> Iterator[Place]:
 
 def _reread(graph: Graph, values: Collection[Value | None], readers: list[Node]) -> set[Value | None]:
     """Those of the values that one of these nodes reads, now or once circle2circle has removed what does nothing."""
-    idle = {node.outputs[0]: node for node in graph.nodes if node.op in _MAY_BE_IDLE and _does_nothing(node)}
-    sources: dict[Value | None, Value | None] = {}
-    for result, node in idle.items():
-        sources[result] = sources.get(data(node), data(node))
-    read = set[Value | None]().union(*(node.inputs for node in readers))
-    found = read.intersection(values)
-    if sources:
+    found: set[Value | None] = {value for node in readers for value in node.inputs if value in values}
+    makers = [node for node in graph.nodes if node.op in _MAY_BE_IDLE and node.outputs and node.outputs[0] in values]
+    if any(map(_does_nothing, makers)):
+        idle = {node.outputs[0]: node for node in graph.nodes if node.op in _MAY_BE_IDLE and _does_nothing(node)}
+        sources: dict[Value | None, Value | None] = {}
+        for result, node in idle.items():
+            sources[result] = sources.get(data(node), data(node))
         busy = (node for node in readers if not node.outputs or node.outputs[0] not in idle)
         roots = {sources.get(value, value) for node in busy for value in node.inputs}.difference(graph.inputs)
         found.update(value for value in values if sources.get(value, value) in roots)
@@ -63,7 +63,7 @@ def _does_nothing(node: Node) -> bool:
 
 @ONERT.graph_limit("", "reread-output", WRONG, "may overwrite an output that another op reads")
 def _reread_outputs(survey: Survey) -> Iterator[Place]:
-    for entry in survey.module.entries():
+    for entry in survey.entries:
         outputs = dict.fromkeys(value for value in entry.outputs if value.data is None)
         yield from (
             (entry, None, value) for value in filter(_reread(entry, outputs, entry.nodes).__contains__, outputs)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from converter.ir import Node, Value, is_static
 from converter.ir.quantization import affine_of
-from converter.targets.limit import STOPS, WRONG, Place, Survey
+from converter.targets.limit import ODD_TENSOR, STOPS, WRONG, Place, Survey
 from converter.targets.onert.shapes import dynamic_values
 from converter.targets.onert.table import ONERT
 from converter.targets.operands import COMPARISONS, data, dim, is_constant, operand
@@ -40,32 +40,39 @@ def _lacks_channel_scales(node: Node) -> bool:
 
 
 @ONERT.limit(
-    _CONVOLUTIONS, "hybrid", WRONG, "writes out of bounds in a dynamic-range convolution unless the batch is fixed at 1"
-)
+    _CONVOLUTIONS, "hybrid", WRONG,
+    "writes out of bounds in a dynamic-range convolution unless the batch is fixed at 1", needs=ODD_TENSOR,
+)  # fmt: skip
 def _may_have_several_images(node: Node) -> bool:
     """Its buffer for the quantized input holds one image of the size that it first sees."""
     x = data(node)
     return _is_run_as_hybrid(node) and not _lacks_channel_scales(node) and (dim(x, 0) != 1 or not is_static(x.shape))
 
 
-@ONERT.limit("FULLY_CONNECTED", "hybrid", WRONG, "gives wrong values for dynamic-range weights with per-channel scales")
+@ONERT.limit(
+    "FULLY_CONNECTED", "hybrid", WRONG, "gives wrong values for dynamic-range weights with per-channel scales",
+    needs=ODD_TENSOR,
+)  # fmt: skip
 def _has_channel_scales(node: Node) -> bool:
     return _is_run_as_hybrid(node) and len(set(scales_of(hybrid_weights(node)))) > 1
 
 
 @ONERT.limit(
-    "FULLY_CONNECTED", "hybrid", WRONG, "writes out of bounds if a dynamic-range FULLY_CONNECTED's input grows"
-)
+    "FULLY_CONNECTED", "hybrid", WRONG, "writes out of bounds if a dynamic-range FULLY_CONNECTED's input grows",
+    needs=ODD_TENSOR,
+)  # fmt: skip
 def _may_grow(node: Node) -> bool:
     return _is_run_as_hybrid(node) and not is_static(data(node).shape)
 
 
-@ONERT.limit("FULLY_CONNECTED", "hybrid", STOPS, "exits on RELU_N1_TO_1 in a dynamic-range FULLY_CONNECTED")
+@ONERT.limit(
+    "FULLY_CONNECTED", "hybrid", STOPS, "exits on RELU_N1_TO_1 in a dynamic-range FULLY_CONNECTED", needs=ODD_TENSOR
+)
 def _clips_to_one(node: Node) -> bool:
     return node.options.get("fused_activation_function") == "RELU_N1_TO_1" and _is_run_as_hybrid(node)
 
 
-@ONERT.limit(_LAYERS, "hybrid", STOPS, "needs dynamic-range weights to be constant")
+@ONERT.limit(_LAYERS, "hybrid", STOPS, "needs dynamic-range weights to be constant", needs=ODD_TENSOR)
 def _has_computed_weights(node: Node) -> bool:
     """It gives them a type of its own, which no other op and no input may have."""
     return _is_run_as_hybrid(node) and not is_constant(node.inputs[1])
@@ -81,7 +88,9 @@ def _is_hybrid(node: Node) -> bool:
     return hybrid_weights(node) is not None
 
 
-@ONERT.limit("FULLY_CONNECTED", "quantization", WRONG, "uses one scale for uint8 weights that have several")
+@ONERT.limit(
+    "FULLY_CONNECTED", "quantization", WRONG, "uses one scale for uint8 weights that have several", needs=ODD_TENSOR
+)
 def _has_uint8_channel_scales(node: Node) -> bool:
     return data(node).dtype == "UINT8" and len(set(scales_of(operand(node, 1)))) > 1
 
@@ -92,8 +101,9 @@ def _is_shuffled(node: Node) -> bool:
 
 
 @ONERT.graph_limit(
-    _CONVOLUTIONS, "quantization", STOPS, "needs constant weights and fixed shapes for this quantized convolution"
-)
+    _CONVOLUTIONS, "quantization", STOPS, "needs constant weights and fixed shapes for this quantized convolution",
+    needs=ODD_TENSOR,
+)  # fmt: skip
 def _unprepared_convolutions(survey: Survey) -> Iterator[Place]:
     """These kernels work out their multipliers only while the model is compiled."""
     for graph, node in survey.each(_CONVOLUTIONS):
@@ -104,7 +114,9 @@ def _unprepared_convolutions(survey: Survey) -> Iterator[Place]:
             yield graph, node, None
 
 
-@ONERT.limit("CONV_2D", "quantization", WRONG, "writes out of bounds if a uint8 convolution's input grows")
+@ONERT.limit(
+    "CONV_2D", "quantization", WRONG, "writes out of bounds if a uint8 convolution's input grows", needs=ODD_TENSOR
+)
 def _gathers_windows_once(node: Node) -> bool:
     """It sizes the buffer for the windows while it compiles, and needs none only for single pixels."""
     x, weights = data(node), operand(node, 1)
@@ -122,7 +134,7 @@ def _overflows_its_buffer(node: Node) -> bool:
 
 @ONERT.limit(
     f"{_LAYERS} {COMPARISONS} ADD MUL QUANTIZE SUB", "tiny-multiplier", WRONG,
-    "gives wrong values where the scales make a multiplier under 2^-32",
+    "gives wrong values where the scales make a multiplier under 2^-32", needs=ODD_TENSOR,
 )  # fmt: skip
 def _shifts_too_far(node: Node) -> bool:
     """LiteRT makes such a multiplier 0. Channels that training has switched off and attention masks lead to them."""
@@ -165,7 +177,7 @@ def _is_uint8(node: Node) -> bool:
 
 @ONERT.limit(
     "CONCATENATION MAXIMUM MINIMUM PAD PADV2 STRIDED_SLICE TRANSPOSE", "quantization", STOPS,
-    "needs the data and the result quantized alike here",
+    "needs the data and the result quantized alike here", needs=ODD_TENSOR,
 )  # fmt: skip
 def _requantizes(node: Node) -> bool:
     x = data(node)
@@ -176,8 +188,9 @@ def _requantizes(node: Node) -> bool:
 
 
 @ONERT.limit(
-    f"{_LAYERS} ADD MUL SOFTMAX SUB", "quantization", STOPS, "needs the result to have the type of the data here"
-)
+    f"{_LAYERS} ADD MUL SOFTMAX SUB", "quantization", STOPS, "needs the result to have the type of the data here",
+    needs=ODD_TENSOR,
+)  # fmt: skip
 def _changes_type(node: Node) -> bool:
     dtype = data(node).dtype
     return node.outputs[0].dtype != dtype and dtype in _EIGHT_BITS and ONERT.takes(node.op, dtype)
@@ -193,7 +206,10 @@ def _has_other_types(node: Node) -> bool:
     return (data(node).dtype, node.outputs[0].dtype) not in _QUANTIZED_BY_ONERT
 
 
-@ONERT.limit(f"{_LAYERS} DEQUANTIZE", "blocks", WRONG, "ignores the scales of weights that are quantized in blocks")
+@ONERT.limit(
+    f"{_LAYERS} DEQUANTIZE", "blocks", WRONG, "ignores the scales of weights that are quantized in blocks",
+    needs=ODD_TENSOR,
+)  # fmt: skip
 def _has_blocks(node: Node) -> bool:
     weights = operand(node, int(node.op != "DEQUANTIZE"))
     if weights is None or not weights.quantization or not weights.quantization.get("details"):
@@ -213,7 +229,7 @@ def _loaded_block(value: Value | None) -> tuple[int, ...] | None:
     return tuple(level.get("dense_size", 0) for level in levels[2:]) if is_loaded else None
 
 
-@ONERT.limit("FULLY_CONNECTED", "sparse", WRONG, "reads sparse dynamic-range weights as dense ones")
+@ONERT.limit("FULLY_CONNECTED", "sparse", WRONG, "reads sparse dynamic-range weights as dense ones", needs=ODD_TENSOR)
 def _misreads_sparse_weights(node: Node) -> bool:
     return _is_run_as_hybrid(node) and _loaded_block(node.inputs[1]) is not None
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from converter.ir import Value, is_static
 from converter.ir.graph import with_callees
-from converter.targets.limit import FIX_SHAPES, MAY_BE_WRONG, STOPS, WRONG, Place, Survey
+from converter.targets.limit import FIX_SHAPES, MAY_BE_WRONG, ODD_SHAPE, STOPS, WRONG, Place, Survey
 from converter.targets.luci import LUCI
 from converter.targets.onert.dynamic import dynamism, has_computed_shape, may_be_resized, sizing_inputs
 from converter.targets.onert.table import ONERT
@@ -72,7 +72,7 @@ def may_be_stretched(own: Value | None, other: Value | None) -> bool:
 @ONERT.graph_limit(
     "ADD DIV MUL SUB", "cached-broadcast", MAY_BE_WRONG,
     "keeps the first call's broadcast, which goes wrong if an operand's dim is 1 in only some calls",
-    is_on_request=True, remedy=FIX_SHAPES,
+    is_on_request=True, remedy=FIX_SHAPES, needs=ODD_SHAPE,
 )  # fmt: skip
 def _cached_broadcasts(survey: Survey) -> Iterator[Place]:
     """It is worked out again only once the result has changed its size, as it does if one input sizes both operands."""
@@ -88,7 +88,7 @@ def _cached_broadcasts(survey: Survey) -> Iterator[Place]:
 
 @ONERT.graph_limit(
     "", "open-signature", STOPS, "loads a model only if the shapes are fixed in all signatures but the first",
-    code="target-shape", remedy="convert one signature at a time with --signature",
+    code="target-shape", remedy="convert one signature at a time with --signature", needs=ODD_SHAPE,
 )  # fmt: skip
 def _open_signatures(survey: Survey) -> Iterator[Place]:
     sized = set(with_callees([survey.module.main])) if survey.graphs[1:] else set(survey.graphs)
@@ -101,7 +101,7 @@ def _open_signatures(survey: Survey) -> Iterator[Place]:
 
 @ONERT.graph_limit(
     "", "open-output", STOPS, "stops at a graph's output whose size it learns only as it runs",
-    is_on_request=True, **_SHAPE,
+    is_on_request=True, needs=ODD_SHAPE, **_SHAPE,
 )  # fmt: skip
 def _open_outputs(survey: Survey) -> Iterator[Place]:
     if possibly := dynamic_values(survey):
@@ -115,7 +115,7 @@ def _open_outputs(survey: Survey) -> Iterator[Place]:
 
 @LUCI.graph_limit(
     "", "stand-in", WRONG, "believes the number that onert needs in place of an output's unknown dim",
-    code="target-shape", remedy="convert for each target on its own",
+    code="target-shape", remedy="convert for each target on its own", needs=ODD_SHAPE,
 )  # fmt: skip
 def _stand_ins(survey: Survey) -> Iterator[Place]:
     outputs = ((graph, value) for graph in survey.graphs for value in graph.outputs)

@@ -6,7 +6,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import starmap
 from math import prod
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -25,13 +24,13 @@ _FOLD_WORK = 1 << 30
 _WORK_PER_NEW_ELEMENT = 16
 _PRODUCTS = ("FULLY_CONNECTED", "BATCH_MATMUL")
 _PARTIAL_ELEMENTS = 64
+_SHAPE_TYPES = ("INT32", "INT64")
 _SHARED_BYTES = 1 << 10
 MAX_DIM = (1 << 31) - 1
 # Loops are built several times over and one node may become many ops, but not without bound.
 _FREE_STEPS = 1_000_000
 _STEPS_PER_NODE = 400
 _PARTIAL_ARITHMETIC = ("ADD", "SUB", "MUL", "FLOOR_DIV", "MAXIMUM", "MINIMUM")
-_data = attrgetter("data")
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -166,7 +165,7 @@ class Emitter:
         for _, shape in types:
             if shape and (len(shape) > MAX_RANK or max(shape) > MAX_DIM):
                 raise ShapeError(f"its result would have more than {MAX_RANK} dims, or a dim over {MAX_DIM}")
-        present: list[Value] = [*filter(None, inputs)]
+        present: list[Any] = [*filter(None, inputs)] if None in inputs else inputs
         stored = [value.quantization for value in like] if like else []
         if record.kind == "moves" and not like:
             stored = [present[record.data][0].quantization] * len(types)
@@ -179,7 +178,8 @@ class Emitter:
             if types[0][0] in ("INT32", "BOOL") and folded[0].data and folded[0].data.nbytes > _SHARED_BYTES:
                 self.session.indices[key] = list(folded)
             return folded
-        partials = self.evaluate_partly(record, present, options, types)
+        may_be_shape = types and types[0][0] in _SHAPE_TYPES
+        partials = self.evaluate_partly(record, present, options, types) if may_be_shape else None
         if partials and all(array.min(initial=0) > UNKNOWN for array in partials):
             return [self.constant(array, dtype) for array, (dtype, _) in zip(partials, types, strict=True)]
         results = self._emitted.get(key)
@@ -231,9 +231,10 @@ class Emitter:
         if may_be_empty and all(shape and 0 in shape and min(shape) >= 0 and dtype for dtype, shape in types):
             quantization = operands[record.data][0].quantization if record.kind == "moves" else None
             return [Value(self.session.name, dtype or "", shape, Constant(b""), quantization) for dtype, shape in types]
-        if record.evaluate is None or None in map(_data, operands):
-            return None
-        if options.get("fused_activation_function", "NONE") != "NONE":
+        for value in operands:
+            if value.data is None:
+                return None
+        if record.evaluate is None or options.get("fused_activation_function", "NONE") != "NONE":
             return None
         arrays = [constant(value) for value in operands]
         if any(array is None for array in arrays) or not all(is_static(shape) for _, shape in types):
@@ -293,7 +294,7 @@ def produced_by(value: Value | None, *ops: str) -> Node | None:
 
 def is_small_integers(dtype: str | None, shape: Shape) -> bool:
     """Whether it might be a shape, whose elements are worth following."""
-    return dtype in ("INT32", "INT64") and is_static(shape) and prod(shape or ()) <= _PARTIAL_ELEMENTS
+    return dtype in _SHAPE_TYPES and is_static(shape) and prod(shape or ()) <= _PARTIAL_ELEMENTS
 
 
 def _is_partly_known(value: Value) -> bool:

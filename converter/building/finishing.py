@@ -12,23 +12,25 @@ def finish(graph: Graph) -> None:
     """The tensor table loses what nothing uses, and gains the new values at its end."""
     old, graph.values = graph.values, []
     _own_constants(graph, set(old))
-    in_order = graph.all_values()
-    used = dict.fromkeys((*graph.inputs, *graph.outputs, *in_order))
-    kept = dict.fromkeys(filter(used.__contains__, old))
-    # A dropped tensor's name stays taken, since `verify --layers` and `diff` pair tensors by name.
-    names = {value.name: 1 for value in old}
+    used = graph.all_values()
     for value in used:
         if value.shape and min(value.shape) < -1:
             value.shape = without_symbols(value.shape)
         # Nodes and values point at each other, which would keep every discarded weight in memory.
         value.producer = value.owner = value.partial = None
-        if value not in kept:
-            name = value.name
-            while value.name in names:
-                names[name] += 1
-                value.name = f"{name}_{names[name] - 1}"
-            names[value.name] = 1
-    graph.values = [*kept, *filterfalse(kept.__contains__, in_order)]
+    kept = dict.fromkeys(filter(set(used).__contains__, old) if old else ())
+    new = [*filterfalse(kept.__contains__, used)]
+    graph.values = [*kept, *new]
+    # A dropped tensor's name stays taken, since `verify --layers` and `diff` pair tensors by name.
+    names = {value.name: 1 for value in old}
+    # The graph's own inputs and outputs have the first choice.
+    ports = dict.fromkeys(filterfalse(kept.__contains__, (*graph.inputs, *graph.outputs)))
+    for value in (*ports, *filterfalse(ports.__contains__, new)):
+        name = value.name
+        while value.name in names:
+            names[name] += 1
+            value.name = f"{name}_{names[name] - 1}"
+        names[value.name] = 1
 
 
 def _own_constants(graph: Graph, old: set[Value]) -> None:

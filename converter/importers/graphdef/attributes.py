@@ -105,8 +105,10 @@ class Decoder:
             array = np.array(values, stored.char.lower()).view(stored)
         elif dtype == "FLOAT16":
             array = np.array(values, np.int32).astype(np.uint16).view(stored)
+        elif stored.kind in "fO":
+            array = np.array(values[:], stored)
         else:
-            array = np.array(values[:], object if dtype == "STRING" else None).astype(stored)
+            array = np.array(values[:]).astype(stored)
         if len(array) >= count:
             return array[:count]
         last = array[-1:] if len(array) else np.array([b"" if dtype == "STRING" else 0], stored)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import filterfalse
 
 from converter.building.failure import Refusal
 from converter.errors import OptionError
@@ -72,23 +73,23 @@ def placeholders(
     graph: TfGraph, outputs: Collection[Tensor], pinned: Collection[Tensor], spare: bool = False
 ) -> list[Tensor]:
     """Those that the outputs are computed from, in the order of the file. `spare` adds those that nothing reads."""
-    needed = set(outputs)
-    pending = list(needed)
-    for node, _ in (tensor for tensor in pending if tensor not in pinned):
-        # A predicate reaches a branch of constants through control edges alone.
-        pivots = [(source, 0) for source in node.controls if source.op in _PIVOTS] if node.controls else []
-        for source in node.inputs + pivots:
+    pending = [tensor[0] for tensor in outputs if tensor not in pinned]
+    needed = set(pending)
+    for node in pending:
+        sources = node.inputs
+        if node.controls:
+            # A predicate reaches a branch of constants through control edges alone.
+            sources = sources + [(source, 0) for source in node.controls if source.op in _PIVOTS]
+        for source, _ in filterfalse(pinned.__contains__, sources) if pinned else sources:
             if source not in needed:
                 needed.add(source)
                 pending.append(source)
-    found = [(node, 0) for node in graph.nodes.values() if node.op in PLACEHOLDERS and (node, 0) not in pinned]
+    found = [node for node in graph.nodes.values() if node.op in PLACEHOLDERS and (node, 0) not in pinned]
     if spare and not needed.issuperset(found):
-        read = {source for node in graph.nodes.values() for source in node.inputs}
-        unread = [
-            tensor for tensor in found if tensor not in read and not tensor[0].name.startswith(_FREEZING_LEFTOVER)
-        ]
-        needed.update(tensor for tensor in unread if declared_type(tensor)[1] is not None)
-    return [tensor for tensor in found if tensor in needed]
+        read = {source for node in graph.nodes.values() for source, _ in node.inputs}
+        unread = [node for node in found if node not in read and not node.name.startswith(_FREEZING_LEFTOVER)]
+        needed.update(node for node in unread if declared_type((node, 0))[1] is not None)
+    return [(node, 0) for node in found if node in needed]
 
 
 def likely_outputs(graph: TfGraph) -> list[Tensor]:
@@ -96,7 +97,7 @@ def likely_outputs(graph: TfGraph) -> list[Tensor]:
     nodes = list(graph.nodes.values())
     nodes = nodes if graph.ops.isdisjoint(VARIABLES) else _without_training(nodes)
     used = {source for node in nodes for source, _ in node.inputs}
-    used.update(source for node in nodes for source in node.controls)
+    used.update([source for node in nodes if node.controls for source in node.controls])
     regions = Regions([] if graph.ops.isdisjoint(OPENERS) else nodes)
     predicates = {regions.predicate(node) for node in nodes if node.op == "Switch"} if regions.nodes else ()
 
@@ -114,9 +115,8 @@ def likely_outputs(graph: TfGraph) -> list[Tensor]:
             continue
         if (loop := loop_of(node)) and (loop in productive or _is_hidden_counter(node)):
             continue
-        if node.op == "Switch" or (
-            node.op == "Identity" and regions.origin((node, 0)) in predicates and _is_pivot(node)
-        ):
+        is_pivot = predicates and node.op == "Identity" and _is_pivot(node) and regions.origin((node, 0)) in predicates
+        if node.op == "Switch" or is_pivot:
             continue
         types = node.output_types()
         types = ["FLOAT32"] if types is None else types[:1] if node.op.startswith(_FIRST_OUTPUT_ONLY) else types

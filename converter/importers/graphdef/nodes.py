@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from sys import intern
 from typing import Any
 
 from converter.building.failure import Refusal
@@ -25,22 +26,37 @@ def malformed(message: str, remedy: str = "") -> ConverterError:
 class TfNode:
     """`node["strides"]` is an attribute's value, or TensorFlow's default for it."""
 
-    __slots__ = ("_attributes", "_proto", "constant", "controls", "graph", "inputs", "name", "op", "updated")
+    __slots__ = (
+        "_attribute_count",
+        "_attributes",
+        "_position",
+        "constant",
+        "controls",
+        "graph",
+        "inputs",
+        "name",
+        "op",
+        "updated",
+    )
 
-    def __init__(self, graph: TfGraph, name: str, op: str, proto: Any = None) -> None:
-        self.graph, self.name, self._proto = graph, name, proto
+    def __init__(
+        self, graph: TfGraph, name: str, op: str, position: int | None = None, attribute_count: int = 0
+    ) -> None:
+        # Keeping each NodeDef alive, in place of its position, would slow down all of protobuf.
+        self.graph, self.name, self._position = graph, name, position
         # The Ref variants differ only in passing a variable by reference.
-        self.op = op[3:] if op in _REFERENCE_OPS else op
+        self.op = intern(op[3:] if op in _REFERENCE_OPS else op)
         self.inputs: list[Tensor] = []
         self.controls: list[TfNode] = []
         self._attributes: dict[str, Any] | None = None
+        self._attribute_count = attribute_count
         # A Const is decoded once, however often its loop or function is built.
         self.constant: Value | None = None
         # For a call, the arguments whose new values follow its own results.
         self.updated: Sequence[int] = ()
 
     def with_inputs(self, inputs: list[Tensor]) -> TfNode:
-        twin = TfNode(self.graph, self.name, self.op, self._proto)
+        twin = TfNode(self.graph, self.name, self.op, self._position, self._attribute_count)
         twin.inputs, twin.controls = inputs, list(self.controls)
         return twin
 
@@ -63,13 +79,22 @@ class TfNode:
             )
         return self._attributes
 
-    def attribute_names(self) -> Iterable[str]:
-        """Most nodes are converted without a look at an attribute's value, which is slow to fetch and large to keep."""
-        return [entry.key for entry in self._entries()] if self._attributes is None else self._attributes
+    def unknown_attributes(self) -> list[str]:
+        """Most nodes are converted without a look at an attribute's value, which is slow to fetch."""
+        known = definition(self.op)
+        # An op with no optional attributes has them all, so their number tells whether it has others.
+        if known is None or self._attribute_count == known.fixed_attribute_count:
+            return []
+        names = {entry.key for entry in self._entries()} if self._attributes is None else self._attributes.keys()
+        return sorted(name for name in names - known.defaults.keys() if not name.startswith("_"))
+
+    def forget_attributes(self) -> None:
+        """They are large to keep, and are fetched again if they are needed."""
+        self._attributes = None
 
     def _entries(self) -> Sequence[Any]:
         # protobuf slices a repeated field in half the time that it takes to iterate over it.
-        return () if self._proto is None else self._proto.attr[:]
+        return () if self._position is None else self.graph.protos[self._position].attr[:]
 
     def get(self, name: str, default: Any = None) -> Any:
         value = self.attributes.get(name)
@@ -140,11 +165,11 @@ class TfGraph:
     def __init__(
         self,
         library: Library,
-        protos: Iterable[Any],
+        protos: Sequence[Any],
         arguments: Iterable[str] = (),
         bindings: Mapping[str, Any] | None = None,
     ) -> None:
-        self.library, self.bindings = library, bindings or {}
+        self.library, self.protos, self.bindings = library, protos, bindings or {}
         self.arguments = {name: TfNode(self, name, ARGUMENT) for name in arguments}
         self.is_function = bindings is not None
         self.results: list[Tensor] = []
@@ -155,21 +180,34 @@ class TfGraph:
         self.forwarded: dict[int, int] = {}
         self.is_threaded = False
         self.nodes: dict[str, TfNode] = {}
-        wiring = []
-        for proto in protos:
-            node = TfNode(self, proto.name, proto.op, proto)
+        # Most nodes follow their sources, and are linked at once.
+        postponed = []
+        for position, proto in enumerate(protos):
+            node, names = TfNode(self, proto.name, proto.op, position, len(proto.attr)), proto.input[:]
+            if not self._link_to_earlier(node, names):
+                postponed.append((node, names))
             if self.nodes.setdefault(node.name, node) is not node:
                 raise malformed(f"two nodes are named {node.name!r}")
-            wiring.append((node, proto.input[:]))
+        # A cycle needs an edge that points forward.
+        self.may_have_cycles = bool(postponed)
         # As the file has them. Most graphs need few of the passes that look for some op.
-        self.ops = {node.op for node, _ in wiring}
-        for node, names in wiring:
-            for name in names:
-                if name[:1] != "^":
-                    node.inputs.append(self.find(name) or self._missing(name))
-                # A control edge from a node that was pruned away orders nothing.
-                elif source := self.nodes.get(name[1:]) or self.arguments.get(name[1:]):
-                    node.controls.append(source)
+        self.ops = {node.op for node in self.nodes.values()}
+        for node, names in postponed:
+            node.inputs = [self.find(name) or self._missing(name) for name in names if name[:1] != "^"]
+            # A control edge from a node that was pruned away orders nothing.
+            controls = (self.nodes.get(name[1:]) or self.arguments.get(name[1:]) for name in names if name[:1] == "^")
+            node.controls = [*filter(None, controls)]
+
+    def _link_to_earlier(self, node: TfNode, names: list[str]) -> bool:
+        """Only a bare name is sure to mean an argument, since a later node may have that name too."""
+        for name in names:
+            if name[:1] != "^" and (tensor := self.find(name)) and (tensor[0].op != ARGUMENT or ":" not in name):
+                node.inputs.append(tensor)
+            elif name[:1] == "^" and (source := self.nodes.get(name[1:])):
+                node.controls.append(source)
+            else:
+                return False
+        return True
 
     def find(self, name: str) -> Tensor | None:
         """The tensor `node`, `node:1`, or in a function `argument` or `node:result:1`."""

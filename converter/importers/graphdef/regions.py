@@ -8,6 +8,7 @@ Control edges count for both, since they are all that ties a constant to its loo
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
 from typing import TypeVar
 
 from converter.importers.graphdef.nodes import Tensor, TfNode, malformed
@@ -79,13 +80,19 @@ class Regions:
         self._guards: dict[Unit, Guard] = {}
         self._predicates: dict[TfNode, Tensor | None] = {}
         self._roots = list(roots)
-        self.nodes = post_order(self._roots, self.earlier)
-        if any(node.op in OPENERS for node in self.nodes):
+        graph = roots[0].graph if roots else None
+        # Walking the nodes also refuses a cycle.
+        is_worth_a_walk = graph and (graph.may_have_cycles or not graph.ops.isdisjoint(OPENERS))
+        if is_worth_a_walk and any(node.op in OPENERS for node in self.nodes):
             self._find_frames()
             self._units: list[Unit] = list(self._roots)
             for unit in post_order(self._units, self._earlier_units):
                 if guard := self._find_guard(unit):
                     self._guards[unit] = guard
+
+    @cached_property
+    def nodes(self) -> list[TfNode]:
+        return post_order(self._roots, self.earlier)
 
     def earlier(self, node: TfNode) -> list[TfNode]:
         sources = [tensor[0] for tensor in node.inputs if tensor not in self._fed]

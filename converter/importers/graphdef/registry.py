@@ -28,6 +28,8 @@ class OpDefinition(NamedTuple):
     is_stateful: bool
     # A letter for each attribute, which is a capital for a list.
     kinds: dict[str, str]
+    # None if any attribute is optional.
+    fixed_attribute_count: int | None
 
     def is_of_its_kind(self, name: str, value: Any) -> bool:
         """Whether an AttrValue is what the op takes for that attribute. One that it does not have may be anything."""
@@ -51,7 +53,8 @@ def definition(op: str) -> OpDefinition | None:
         return None
     inputs, outputs, defaults, is_stateful, kinds = _table()[op]
     operands, results = ([Argument(*item) for item in items] for items in (inputs, outputs))
-    return OpDefinition(operands, results, defaults, is_stateful, dict(zip(defaults, kinds, strict=True)))
+    count = len(defaults) if all(default is None for default in defaults.values()) else None
+    return OpDefinition(operands, results, defaults, is_stateful, dict(zip(defaults, kinds, strict=True)), count)
 
 
 def is_stateless(op: str) -> bool:

@@ -53,16 +53,20 @@ class Schedule:
             tensors = [enter.inputs[0] for enter in unit.enters]
         elif unit in self._regions.exits:
             return self._sources.setdefault(unit, [self._regions.exits[unit]])
+        elif unit.op not in ("Enter", "Merge"):
+            tensors = unit.inputs[:1] if unit.op in _FIRST_INPUT_ONLY else unit.inputs
         elif unit.op == "Enter" or is_loop_merge(unit):
             tensors = []  # Its loop binds it, so it is reached here only by a tensor that leaves without an Exit.
-        elif unit.op == "Merge":
+        else:
             tensors = [unit.inputs[index] for index in self.live_inputs(unit)]
             if predicate := self._choice(unit):
                 self._choices[unit] = predicate
                 tensors.insert(0, predicate)
-        else:
-            tensors = unit.inputs[:1] if unit.op in _FIRST_INPUT_ONLY else unit.inputs
-        return self._sources.setdefault(unit, [tensor[0] for tensor in tensors if not self._is_known(tensor)])
+        sources = self._sources[unit] = []
+        for tensor in tensors:
+            if not self._is_known(tensor):
+                sources.append(tensor[0])
+        return sources
 
     def steps(self, targets: Sequence[Tensor]) -> Iterator[Unit | Conditional]:
         roots: list[Unit] = [tensor[0] for tensor in targets if not self._is_known(tensor)]

@@ -111,7 +111,9 @@ class Scope:
         return scope._results[unit] if scope else None
 
     def _is_known(self, tensor: Tensor) -> bool:
-        return tensor in self.fed or self._lookup(tensor[0]) is not None
+        if tensor in self.fed:
+            return True
+        return self._lookup(tensor[0]) is not None if self.parent else tensor[0] in self._results
 
     def _item(self, tensor: Tensor) -> Item:
         if tensor in self.fed:
@@ -165,10 +167,12 @@ class Scope:
     def _convert_node(self, node: TfNode, schedule: Schedule) -> Sequence[Item] | Failure:
         if node.op in V1_CONTROL_FLOW:
             return self._convert_control(node, schedule)
-        inputs = node.inputs[:1] if node.op == "Print" else node.inputs
+        inputs = []
+        for tensor in node.inputs[:1] if node.op == "Print" else node.inputs:
+            inputs.append(self._item(tensor))
         start = len(self.builder.sink)
-        results = lower(self, node, [*map(self._item, inputs)])
-        if not isinstance(results, Failure):
+        results = lower(self, node, inputs)
+        if len(self.builder.sink) > start and not isinstance(results, Failure):
             _name_tensors(self.prefix + node.name, self.builder.sink[start:], results)
         return results
 
@@ -242,7 +246,8 @@ class Scope:
 
 def _name_tensors(name: str, made: list[Node], results: Sequence[Item]) -> None:
     """Only a node's results keep its name, so that a name means the same tensor in the graph and in the file."""
-    first, ports = results[0] if results else None, dict[int, int]()
+    first = results[0] if results else None
+    ports: dict[int, int] = {}
     for node in made:
         for value in (*node.inputs, *node.outputs):
             if value is not first and value is not None and value.name == name:

@@ -73,9 +73,35 @@ def test_a_merge_that_no_predicate_decides_is_refused():
         g.convert()
 
 
-def test_a_cycle_is_refused():
+def test_nodes_may_come_before_their_sources():
     g = HandGraph()
-    g.node("out", "Neg", g.node("a", "Neg", g.node("b", "Neg", "a")))
+    g.node("out", "Sub", g.placeholder("x"), "twice:0", "^one", "^pruned")
+    g.node("twice", "Mul", "x", g.const("two", 2))
+    g.const("one", 1)
+    assert g.run([np.int32(3)]) == [[-3]]
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "unknown"),
+    [
+        ("Tanh", {"T": tf.float32}, []),
+        ("Tanh", {"T": tf.float32, "_class": "internal"}, []),
+        ("Tanh", {"T": tf.float32, "approximate": True}, ["approximate"]),
+        ("Cast", {"SrcT": tf.float32, "DstT": tf.int32, "truncate": True}, ["truncate"]),
+    ],
+)
+def test_an_attribute_that_the_op_lacks_gets_a_warning(op, attributes, unknown):
+    g = HandGraph()
+    g.node("out", op, g.placeholder("x", tf.float32), **attributes)
+    findings = converter.load(g.graph_def.SerializeToString()).findings
+    assert [finding.message.split("'")[1] for finding in findings if finding.code == "unknown-attribute"] == unknown
+
+
+@pytest.mark.parametrize(("op", "back_edge"), [("Neg", "a"), ("Identity", "a"), ("Neg", "^a")])
+def test_a_cycle_is_refused(op, back_edge):
+    g = HandGraph()
+    operands = [g.placeholder("x")] if back_edge == "^a" else []
+    g.node("out", op, g.node("a", op, g.node("b", op, *operands, back_edge)))
     with pytest.raises(converter.InvalidModelError, match="depends on itself"):
         g.convert()
 

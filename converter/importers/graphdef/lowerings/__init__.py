@@ -41,7 +41,6 @@ from converter.importers.graphdef.lowerings.complex import is_complex, on_comple
 from converter.importers.graphdef.lowerings.custom import custom_op
 from converter.importers.graphdef.lowerings.table import LOWERINGS
 from converter.importers.graphdef.nodes import TfNode
-from converter.importers.graphdef.registry import definition
 from converter.ir import Value
 
 if TYPE_CHECKING:
@@ -73,28 +72,27 @@ def lower(scope: Scope, node: TfNode, inputs: list[Item]) -> Sequence[Item] | Fa
     if lowering is None and not scope.conversion.allow_custom_ops:
         remedy = "cut it off with -I or -O, or pass --allow-custom-ops"
         raise Refusal(f"{node.op} has no circle equivalent", remedy, "unsupported-op")
-    kinds = set(map(type, inputs))
     if lowering and lowering.takes == "scope":
         results = lowering.function(scope, node, *inputs)
-    elif Failure in kinds:
-        return Failure(None, failures_among(inputs))
-    elif TensorList in kinds and not (lowering and lowering.takes == "lists"):
+        return results if isinstance(results, list) else [results]
+    has_list = has_complex = False
+    for item in inputs:
+        if isinstance(item, Value):
+            has_complex |= is_complex(item)
+        elif isinstance(item, Failure):
+            return Failure(None, failures_among(inputs))
+        else:
+            has_list |= isinstance(item, TensorList)
+    if has_list and not (lowering and lowering.takes == "lists"):
         raise Refusal("it takes a tensor list, which only list ops and control flow can")
-    elif lowering is None:
+    if lowering is None:
         return custom_op(scope, node, inputs)
-    elif lowering.takes == "tensors" and any(map(is_complex, inputs)):
+    if has_complex and lowering.takes == "tensors":
         results = on_complex_inputs(scope.builder, node, [item for item in inputs if isinstance(item, Value)])
     else:
-        _warn_of_newer_attributes(scope, node)
         results = lowering.function(scope.builder, node, *inputs)
-    return results if isinstance(results, list) else [results]
-
-
-def _warn_of_newer_attributes(scope: Scope, node: TfNode) -> None:
-    known = definition(node.op)
-    if known is None:
-        return
-    for name in node.attribute_names():
-        if name not in known.defaults and not name.startswith("_"):
+        for name in node.unknown_attributes():
             message = f"{node.op} has no attribute {name!r} that we know of, so it is ignored, as TensorFlow would"
             scope.conversion.warnings.append(Finding("unknown-attribute", message, "warning"))
+        node.forget_attributes()
+    return results if isinstance(results, list) else [results]

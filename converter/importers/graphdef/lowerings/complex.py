@@ -24,8 +24,8 @@ _LINEAR = frozenset(
 _OF_THE_REAL_PART = ("Shape", "ShapeN", "Size", "Rank", "Cast")
 
 
-def is_complex(item: object) -> bool:
-    return isinstance(item, Value) and item.dtype.startswith("COMPLEX")
+def is_complex(value: Value) -> bool:
+    return value.dtype in ("COMPLEX64", "COMPLEX128")
 
 
 def on_complex_inputs(b: Builder, node: TfNode, inputs: Sequence[Value]) -> Value | list[Value]:

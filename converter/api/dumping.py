@@ -137,24 +137,25 @@ def _raw(source: ModelSource | Module, subgraph: str | int | None, as_json: bool
             parsed = read_tensorflow(file, format_name, options).parsed
             return export_raw_graphdef(parsed, subgraph, as_json)
         source = load_opened(file, format_name, options)
-    from converter.exporters.records import record_from_module
+    from converter.exporters.records import rows_from_module
 
     # A recipe or a Module has no tables of its own, so these are the ones that it would be saved with.
     format_name = "tflite" if source.source_format == "tflite" else "circle"
-    return export_raw(record_from_module(as_module(source, options), format_name), format_name, subgraph, as_json)
+    model = rows_from_module(as_module(source, options), format_name, sort_io=False)
+    return export_raw(model, format_name, subgraph, as_json)
 
 
 def _stored_tables(file: Source, format_name: str) -> Record:
     """The Model record, with the bytes that it stores by offset wherever the file has them."""
     from converter.formats.flatbuffer.reader import read_model
 
-    model = read_model(file, schema(format_name))
+    model = read_model(file, schema(format_name), rows=True)
     operators = [operator for graph in model.get("subgraphs", ()) for operator in graph.get("operators", ())]
-    for records, prefix, field in (
+    for rows, prefix, field in (
         (model.get("buffers", ()), "", "data"),
         (operators, "large_custom_options_", "custom_options"),
     ):
-        for record in records:
+        for record in [row[-1] for row in rows if row[-1]]:
             offset = record.get(prefix + "offset", 0)
             if offset > 1 and offset + (size := record.get(prefix + "size", 0)) <= file.size:
                 record[field] = file.constant(offset, size)

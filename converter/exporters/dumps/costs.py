@@ -103,9 +103,9 @@ def _peak_bytes(graph: Graph, inner_peaks: dict[Node, int]) -> int:
     return peak
 
 
-def state_tensors(graphs: Sequence[Graph]) -> dict[object, Value]:
+def state_tensors(graphs: Sequence[Graph], values: Sequence[Value]) -> dict[object, Value]:
     """What lasts from call to call: variable tensors, state inputs, and what each resource variable holds."""
-    state: dict[object, Value] = {}
+    state: dict[object, Value] = {value: value for value in values if value.extra and value.is_variable}
     for graph in graphs:
         handles: dict[Value | None, object] = {}
         for node in graph.nodes:
@@ -115,6 +115,5 @@ def state_tensors(graphs: Sequence[Graph]) -> dict[object, Value]:
                 handle, content = handles.get(node.inputs[0]), (node.outputs or node.inputs)[-1]
                 if handle and content:
                     state.setdefault(handle, content)
-        state.update((value, value) for value in graph.all_values() if value.is_variable)
         state.update((given.name, given) for given, _ in states_of(graph))
     return state

@@ -33,6 +33,8 @@ _CALL = 'style=dashed, color="#7040b0", fontcolor="#7040b0", minlen=2'
 _LONGEST_NAME = 40
 _MOST_ELEMENTS = 4
 _MOST_WEIGHTS = 4
+# By `options_key`.
+_OptionLines = dict[object, list[str]]
 
 
 def export_dot(module: Module, graph: Graph | None = None) -> str:
@@ -41,13 +43,14 @@ def export_dot(module: Module, graph: Graph | None = None) -> str:
     numbers = {other: number for number, other in enumerate(labels)}
     lines = [_HEADER]
     calls: list[str] = []
+    options: _OptionLines = {}
     for shown in shown_graphs(module, graph):
         prefix = f"g{numbers[shown]}"
         lines.append(f"  subgraph cluster_{numbers[shown]} {{")
         lines.append(
             f'    graph [label={_label(labels[shown])}, style="filled,rounded", fillcolor="#f7f8fa", color="#b8bfc6"]'
         )
-        lines += [f"    {line}" for line in _cluster(shown, prefix)]
+        lines += [f"    {line}" for line in _cluster(shown, prefix, options)]
         lines.append("  }")
         for position, node in enumerate(shown.nodes):
             calls += _calls(node, f"{prefix}_op{position}", numbers) if node.subgraphs else ()
@@ -77,7 +80,7 @@ def _drawn_nodes(graph: Graph) -> tuple[list[tuple[int, Node]], dict[Value, Valu
     return [(at, node) for at, node in enumerate(graph.nodes) if unpacked.keys().isdisjoint(node.outputs)], unpacked
 
 
-def _cluster(graph: Graph, prefix: str) -> list[str]:
+def _cluster(graph: Graph, prefix: str, options: _OptionLines) -> list[str]:
     lines = []
     sources: dict[Value, str] = {}
     # What an edge says of its value, where the box that it starts from does not.
@@ -102,7 +105,7 @@ def _cluster(graph: Graph, prefix: str) -> list[str]:
         target = f"{prefix}_op{position}"
         operands = {at: unpacked.get(value, value) for at, value in enumerate(node.inputs) if value}
         weights = {at: value for at, value in operands.items() if notation.holds_data(value) and value not in sources}
-        lines.append(f"{target} [{_box(position, node, weights)}]")
+        lines.append(f"{target} [{_box(position, node, weights, options)}]")
         for at, value in operands.items():
             if at not in weights:
                 link(value, target, f"#{at}" if at or len(operands) - len(weights) > 1 else "")
@@ -113,14 +116,18 @@ def _cluster(graph: Graph, prefix: str) -> list[str]:
     return lines or [f'{prefix}_empty [label="empty", shape=plaintext, style=solid]']
 
 
-def _box(position: int, node: Node, weights: Mapping[int, Value]) -> str:
+def _box(position: int, node: Node, weights: Mapping[int, Value], options: _OptionLines) -> str:
     """The results' names would make every box wide, so they are its tooltip."""
     words = [f"{position}  {notation.op_text(node.op, node.custom_code)}"]
-    words += textwrap.wrap(" ".join(brief.option_words(node)), _LONGEST_NAME, max_lines=3, placeholder=" ...")
+    if (key := notation.options_key(node)) not in options:
+        text = " ".join(brief.option_words(node))
+        options[key] = textwrap.wrap(text, _LONGEST_NAME, max_lines=3, placeholder=" ...")
+    words += options[key]
     shown = [_few_numbers(value) or _type(value) for value in list(weights.values())[:_MOST_WEIGHTS]]
     if len(weights) > _MOST_WEIGHTS:
         shown.append(f"and {len(weights) - _MOST_WEIGHTS} more")
-    words += textwrap.wrap("  ".join(text.replace(", ", ",") for text in shown), _LONGEST_NAME)
+    if text := "  ".join(shown).replace(", ", ","):
+        words += textwrap.wrap(text, _LONGEST_NAME) if len(text) > _LONGEST_NAME else [text]
     style = _STYLES["caller"] if node.subgraphs else f'fillcolor="{_FILLS[node.op]}"' if node.op in _FILLS else ""
     names = [notation.short_name(value.name) for value in node.outputs[:_MOST_WEIGHTS]]
     return ", ".join(filter(None, (f"label={_label(*words)}", f"tooltip={_label(*names)}", style)))

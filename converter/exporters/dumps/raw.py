@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from converter.exporters.dumps import json, notation
 from converter.exporters.dumps.decoding import decoded, with_decoded_options
 from converter.exporters.dumps.notation import fields_text, literal, name_text, quoted
 from converter.exporters.dumps.selection import subgraph_index
+from converter.formats.flatbuffer.rows import Row, as_record, with_records
 from converter.formats.flatbuffer.schema import Record, Schema, schema
 from converter.ir import Constant
 
-_Text = TypeVar("_Text")
+_Indices = Sequence[int] | None
 _ORIGIN_TABLES = ("ONE_source_table", "ONE_op_table")
 
 
 def export_raw(model: Record, format_name: str, wanted: str | int | None, as_json: bool) -> str:
-    """The record is used up."""
+    """The model's tensors, operators and buffers are rows."""
     names = [record.get("name", "") for record in model.get("subgraphs", ())]
     subgraph = None if wanted is None else subgraph_index(wanted, names)
     if not as_json:
         return "\n".join(_Printer(model, format_name).lines(subgraph)) + "\n"
-    whole = _with_defaults(schema(format_name), "Model", model)
+    whole = _with_defaults(schema(format_name), "Model", with_records(model))
     subgraphs = [{"index": index, **record} for index, record in enumerate(whole.get("subgraphs", ()))]
     whole["subgraphs"] = subgraphs if subgraph is None else [subgraphs[subgraph]]
     return json.document(source_format=format_name, **json.plain(whole))
@@ -56,7 +57,9 @@ class _Printer:
     def __init__(self, model: Record, format_name: str) -> None:
         self._model, self._schema = model, schema(format_name)
         self._ops = [self._op_name(record) for record in model.get("operator_codes", ())]
-        self._texts: dict[object, Any] = {}
+        # Without their indices and names, most rows are like many others.
+        self._tensor_texts: dict[object, tuple[str, str]] = {}
+        self._operator_texts: dict[object, str] = {}
 
     def _op_name(self, opcode: Record) -> str:
         op = opcode.get("builtin_code", "ADD")
@@ -66,6 +69,11 @@ class _Printer:
 
     def _fields(self, table: str, record: Record) -> str:
         return fields_text(_with_defaults(self._schema, table, record))
+
+    def _record(self, table: str, row: Row) -> Record:
+        """In the order of the schema."""
+        record = as_record(table, row)
+        return {name: record[name] for name in self._schema.fields(table) if name in record} | record
 
     def lines(self, subgraph: int | None) -> list[str]:
         subgraphs = self._model.get("subgraphs", ())
@@ -87,13 +95,10 @@ class _Printer:
             opcode["builtin_code"] = numbers[code] if code in numbers else int(code.removeprefix("#"))
             yield f"opcode {index} {self._ops[index]}{_others(opcode)}"
         buffers = model.get("buffers", ())
-        for index, record in enumerate(buffers):
-            is_lost = record.get("offset", 0) > 1 and "data" not in record
-            content = "<not in the file>" if is_lost else notation.bytes_text(record.get("data", b""))
-            yield f"buffer {index} {content}{_others(record, 'data') if len(record) > ('data' in record) else ''}"
+        yield from [f"buffer {index} {_buffer_text(row)}" for index, row in enumerate(buffers)]
         for index, record in enumerate(model.get("metadata", ())):
             name, buffer = record.get("name", ""), record.get("buffer", 0)
-            data = buffers[buffer].get("data") if 0 <= buffer < len(buffers) else None
+            data = as_record("Buffer", buffers[buffer]).get("data") if 0 <= buffer < len(buffers) else None
             yield f"metadata {index} {quoted(name)} buffer={buffer}{_others(record, 'name', 'buffer')}"
             if data is not None:
                 yield from (
@@ -110,35 +115,33 @@ class _Printer:
     def _subgraph(self, number: int, subgraph: Record) -> list[str]:
         rest = _others(subgraph, "name", "tensors", "operators", "inputs", "outputs")
         lines = [f"subgraph {number} {quoted(subgraph.get('name', ''))}{rest}"]
-        tensors = subgraph.get("tensors", ())
-        names = notation.short_names([tensor.get("name", "") for tensor in tensors])
+        tensors, texts = subgraph.get("tensors", ()), self._tensor_texts
+        names = notation.short_names([row[2] or "" for row in tensors])
         places = _Places(number, {-1: f"tensor {number}:-1 none"})
-        for index, (tensor, name) in enumerate(zip(tensors, names, strict=True)):
-            place = places[index] = f"tensor {number}:{index} {name}"
-            if len(stored := tensor.pop("name", "")) > notation.LONGEST_LABEL:
-                place = f"tensor {number}:{index} {name_text(stored)}"
-            buffer, quantization = tensor.pop("buffer", 0), tensor.pop("quantization", None)
-            before, after = self._spelt(_tensor_text, tensor)
-            lines.append(f"  {place} {before}{buffer}{after}")
+        for index, row in enumerate(tensors):
+            shape, dtype, name, buffer, has_rank, signature, quantization, others = row
+            place = places[index] = f"tensor {number}:{index} {names[index]}"
+            if name and len(name) > notation.LONGEST_LABEL:
+                place = f"tensor {number}:{index} {name_text(name)}"
+            key = shape, dtype, has_rank, signature, others and repr(others)
+            before, after = texts.get(key) or texts.setdefault(key, self._tensor_text(row))
+            lines.append(f"  {place} {before}{buffer or 0}{after}")
             if quantization:
                 lines.append(f"    quantization {self._fields('QuantizationParameters', quantization)}")
-            if "sparsity" in tensor:
-                lines += self._sparsity(tensor["sparsity"])
-        for index, operator in enumerate(subgraph.get("operators", ())):
-            operands = _operands(operator, places, "    ")
-            lines.append(f"  operator {number}:{index} {self._spelt(self._operator_text, operator)}{operands}")
-        return [*lines, *_operands(subgraph, places, "  ").split("\n")[1:]]
+            if others:
+                lines += self._sparsity(others.get("sparsity"))
+        lines += self._operators(number, subgraph.get("operators", ()), places)
+        return lines + _operands(places, "  ", subgraph.get("inputs"), subgraph.get("outputs"), None).split("\n")[1:]
 
-    def _spelt(self, spell: Callable[[Record], _Text], record: Record) -> _Text:
-        """Without their indices and names, most records are like many others."""
-        key: object
-        try:
-            text = self._texts.get(key := (*record, *record.values()))
-        except TypeError:
-            text = self._texts.get(key := repr(record))
-        if text is None:
-            text = self._texts[key] = spell(record)
-        return cast(_Text, text)
+    def _operators(self, number: int, rows: Sequence[Row], places: _Places) -> list[str]:
+        lines, texts = [], self._operator_texts
+        for index, row in enumerate(rows):
+            code, inputs, outputs, options, others = row
+            key = code, repr(options), others and repr(others)
+            text = texts.get(key) or texts.setdefault(key, self._operator_text(row))
+            operands = _operands(places, "    ", inputs, outputs, others and others.get("intermediates"))
+            lines.append(f"  operator {number}:{index} {text}{operands}")
+        return lines
 
     def _sparsity(self, sparsity: Record | None) -> Iterator[str]:
         if sparsity:
@@ -146,10 +149,18 @@ class _Printer:
             for index, dim in enumerate(sparsity.get("dim_metadata", ())):
                 yield f"      dim_metadata {index} {self._fields('DimensionMetadata', dim)}"
 
-    def _operator_text(self, operator: Record) -> str:
+    def _tensor_text(self, row: Row) -> tuple[str, str]:
+        """What comes before and after the index of its buffer."""
+        tensor = self._record("Tensor", row)
+        shape = f"[{', '.join(map(str, tensor['shape']))}]" if "shape" in tensor else "none"
+        rest = _others(tensor, "name", "buffer", "quantization", "type", "shape", "sparsity")
+        return f"{tensor.get('type', 'FLOAT32')} shape={shape}, buffer=", rest and "," + rest
+
+    def _operator_text(self, row: Row) -> str:
+        operator = self._record("Operator", row)
         code = operator.get("opcode_index", 0)
         unions = ("builtin_options", "builtin_options_2")
-        rest = _others(operator, "opcode_index", "custom_options", *unions)
+        rest = _others(operator, "opcode_index", "inputs", "outputs", "intermediates", "custom_options", *unions)
         op = self._ops[code] if code < len(self._ops) else "(out of range)"
         lines = [f"{op} opcode_index={code}{rest and ',' + rest}"]
         for union in filter(None, map(operator.get, unions)):
@@ -170,9 +181,9 @@ class _Places(dict[int, str]):
         return f"tensor {self._subgraph}:{index} (out of range)"
 
 
-def _operands(record: Record, places: _Places, indent: str) -> str:
-    """A line for each, which the record then no longer has."""
-    inputs, outputs, inner = record.pop("inputs", ()), record.pop("outputs", ()), record.pop("intermediates", ())
+def _operands(places: _Places, indent: str, inputs: _Indices, outputs: _Indices, inner: _Indices) -> str:
+    """A line for each."""
+    inputs, outputs, inner = inputs or (), outputs or (), inner or ()
     layout = _operand_layout(indent, len(inputs), len(outputs), len(inner))
     return layout % tuple(map(places.__getitem__, (*inputs, *outputs, *inner)))
 
@@ -183,11 +194,13 @@ def _operand_layout(indent: str, *counts: int) -> str:
     return "".join(f"\n{indent}{side} {position}: %s" for side, count in sides for position in range(count))
 
 
-def _tensor_text(tensor: Record) -> tuple[str, str]:
-    """What comes before and after the index of its buffer."""
-    shape = f"[{', '.join(map(str, tensor['shape']))}]" if tensor.get("shape") is not None else "none"
-    rest = _others(tensor, "type", "shape", "sparsity")
-    return f"{tensor.get('type', 'FLOAT32')} shape={shape}, buffer=", rest and "," + rest
+def _buffer_text(row: Row) -> str:
+    data, others = row
+    if not others:
+        return notation.bytes_text(data or b"")
+    record = as_record("Buffer", row)
+    is_lost = record.get("offset", 0) > 1 and "data" not in record
+    return ("<not in the file>" if is_lost else notation.bytes_text(record.get("data", b""))) + _others(record, "data")
 
 
 def _origin_table(name: str, data: Constant) -> Sequence[str]:

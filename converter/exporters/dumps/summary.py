@@ -50,7 +50,8 @@ def _lines(module: Module, graph: Graph | None) -> list[str]:
         for entry in module.signatures
         if graph is None or entry.graph in graphs
     ]
-    weights = _weights(graphs)
+    values = [value for each in graphs for value in each.all_values()]
+    weights = _weights(values)
     by_type = [f"{dtype.lower()} {size_text(size)}" for dtype, size in weights.items()]
     return [
         model_line(module),
@@ -61,7 +62,7 @@ def _lines(module: Module, graph: Graph | None) -> list[str]:
         *_section(
             "weights", [f"{count_text(sum(weights.values()), 'byte')}{': ' * bool(by_type)}{', '.join(by_type)}"]
         ),
-        *_cost_sections(_cost_record(graphs, top, labels)),
+        *_cost_sections(_cost_record(graphs, values, top, labels)),
         *_section("metadata", _wrapped([notation.short_name(name) for name, _ in module.metadata])),
         *_section("meaning", list(meaning_lines(module))),
         *_section(
@@ -74,7 +75,8 @@ def _lines(module: Module, graph: Graph | None) -> list[str]:
 def _record(module: Module, graph: Graph | None) -> Record:
     graphs, top = shown_graphs(module, graph), graph or module.main
     numbers = {other: index for index, other in enumerate(module.all_graphs())}
-    weights, indices = _weights(graphs), json.tensor_indices(top)
+    values = [value for each in graphs for value in each.all_values()]
+    weights, indices = _weights(values), json.tensor_indices(top)
     signatures = [
         {
             "key": entry.key,
@@ -102,27 +104,29 @@ def _record(module: Module, graph: Graph | None) -> Record:
         "op_counts": _by_count(_op_counts(graphs)),
         "weight_bytes": sum(weights.values()),
         "weight_bytes_by_dtype": weights,
-        **_cost_record(graphs, top, numbers),
+        **_cost_record(graphs, values, top, numbers),
         **json.metadata_record(module),
         "call_graph": json.plain(calls),
     }
 
 
-def _cost_record(graphs: Sequence[Graph], top: Graph, names: Mapping[Graph, str | int]) -> Record:
-    """`names` says how to refer to a subgraph."""
-    found, state = costs.graph_costs(graphs), costs.state_tensors(graphs).values()
+def _cost_record(
+    graphs: Sequence[Graph], values: Sequence[Value], top: Graph, names: Mapping[Graph, str | int]
+) -> Record:
+    """`values` are those of the graphs, and `names` says how to refer to a subgraph."""
+    found, state = costs.graph_costs(graphs), costs.state_tensors(graphs, values).values()
     loops = [node.subgraphs for graph in graphs for node in graph.nodes if node.op == "WHILE"]
     steps = {
         names[loop["body"]]: sum(found[callee].macs for callee in loop.values())
         for loop in loops
         if loop.get("body") in names
     }
-    sparse = [value for graph in graphs for value in graph.all_values() if value.extra and value.extra.get("sparsity")]
+    sparse = [value for value in values if value.extra and value.extra.get("sparsity")]
     return {
         "macs": found[top].macs,
         "loops": [{"body": body, "macs_per_step": macs} for body, macs in steps.items()],
         "peak_activation_bytes": found[top].peak_bytes,
-        "has_unknown_dims": not all(is_static(value.shape) for graph in graphs for value in graph.all_values()),
+        "has_unknown_dims": not all(map(is_static, {value.shape for value in values})),
         "state": {"tensors": len(state), "bytes": sum(map(costs.tensor_bytes, state))},
         "sparsity": {
             "tensors": len(sparse),
@@ -192,11 +196,9 @@ def _op_counts(graphs: Sequence[Graph]) -> dict[str, int]:
     return counts
 
 
-def _weights(graphs: Sequence[Graph]) -> dict[str, int]:
+def _weights(values: Sequence[Value]) -> dict[str, int]:
     """Bytes by element type. A buffer that tensors share counts once."""
-    buffers: dict[Constant, str] = {
-        value.data: value.dtype for graph in graphs for value in graph.all_values() if value.data and value.data.nbytes
-    }
+    buffers: dict[Constant, str] = {value.data: value.dtype for value in values if value.data and value.data.nbytes}
     sizes: Counter[str] = Counter()
     for data, dtype in buffers.items():
         sizes[dtype] += data.nbytes

@@ -39,9 +39,10 @@ def with_records(model: Record) -> Record:
 
 def _respelt(model: Record, spell: Callable[[str, Any], Any]) -> Record:
     def each(parent: Record, field: str, table: str) -> Record:
-        return {field: [spell(table, item) for item in parent[field]]}
+        return {field: [spell(table, item) for item in parent[field]]} if field in parent else {}
 
     subgraphs = [
-        graph | each(graph, "tensors", "Tensor") | each(graph, "operators", "Operator") for graph in model["subgraphs"]
+        graph | each(graph, "tensors", "Tensor") | each(graph, "operators", "Operator")
+        for graph in model.get("subgraphs", ())
     ]
     return model | {"subgraphs": subgraphs} | each(model, "buffers", "Buffer")

@@ -42,6 +42,15 @@ def test_the_tables_by_index():
     ]
 
 
+def test_a_tensor_and_an_operator_that_store_no_field():
+    model = add_model()
+    model.subgraphs[0].tensors.append(tflite.TensorT())
+    model.subgraphs[0].operators.append(tflite.OperatorT())
+    lines = raw_lines(model)
+    assert '  tensor 0:3 "" FLOAT32 shape=none, buffer=0' in lines
+    assert "  operator 0:1 ADD opcode_index=0" in lines
+
+
 def test_quantization_sparsity_signatures_and_custom_options():
     model = add_model()
     x, w, _ = model.subgraphs[0].tensors

@@ -13,10 +13,13 @@ from converter.formats.source import Source
 
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _GRAPH_MODEL_FILE = "model.json"
+_SINGLE_FILES = (".tflite", ".circle", ".recipe")
 
 
 def model_file(path: str) -> str:
     """The file to read for a path, which may be a model's folder, or a checkpoint that has its graph beside it."""
+    if path.endswith(_SINGLE_FILES) and os.path.isfile(path):
+        return path
     if os.path.isdir(path):
         return _in_folder(path)
     prefix = locating.prefix_of(path)
@@ -77,7 +80,7 @@ def checkpoint_for(path: str, is_saved_model: bool, given: str | os.PathLike[str
 def companion_files(path: str, checkpoint: str | os.PathLike[str] | None = None) -> list[str]:
     """The files besides `path` that converting a TensorFlow model may read. This raises nothing."""
     files: list[str] = []
-    if not checkpoint and path.endswith((".tflite", ".circle", ".recipe")):
+    if not checkpoint and path.endswith(_SINGLE_FILES):
         return files
     with suppress(ConverterError):
         files.append(file := model_file(path))

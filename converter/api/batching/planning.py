@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple, get_args
 
 from converter.api.batching.model_files import external_weights, is_special
@@ -115,6 +116,7 @@ class _Places(dict[str, str]):
 
     def __init__(self) -> None:
         self._folders: dict[str, str] = {}
+        self.is_link = cache(os.path.islink)
 
     def __missing__(self, path: str) -> str:
         folder, name = os.path.split(path.rstrip(os.sep))
@@ -126,7 +128,7 @@ class _Places(dict[str, str]):
 
     def target(self, path: str) -> str:
         """The file that reading or writing the path reaches, since a link is written through."""
-        return self[os.path.realpath(path) if os.path.islink(path) else path]
+        return self[os.path.realpath(path) if self.is_link(path) else path]
 
 
 def _clash(message: str) -> Finding:
@@ -137,7 +139,7 @@ def _clashes(tasks: list[Task], also_written: Mapping[str, str], kept: list[str]
     sources = [task.source for task in tasks]
     read = [*kept, *sources, *(path for task in tasks for path in task.companions())]
     # Looking for weights is slow. They lie in their model's folder, where only a report or a link is likely to hit one.
-    links = [path for path in (*also_written.values(), *(task.dest for task in tasks)) if os.path.islink(path)]
+    links = [path for path in (*also_written.values(), *(task.dest for task in tasks)) if places.is_link(path)]
     reports = [path for path in also_written.values() if not path.endswith(STATE_FILE)]
     if hit := [os.path.realpath(path) for path in links + reports if os.path.isfile(path)]:
         for source in sources:

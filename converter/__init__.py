@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from converter.ir import Signature as Signature
     from converter.ir import Value as Value
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported on first use, so that a command pays only for what it runs.
 _HOMES = {

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from converter.targets import LITERT, LUCI, ONERT
-from converter.targets.limit import MAY_STOP, STOPS, WRONG, Hit, Limit, Target
+from converter.targets.limit import MAY_BE_WRONG, MAY_STOP, STOPS, WRONG, Hit, Limit, Target
 
 # NPU back ends have these as one op, so a default conversion keeps them although onert lacks them.
 _KEPT_FOR_NPUS = frozenset(
@@ -38,7 +38,7 @@ class Policy(NamedTuple):
             return True
         if limit.is_on_request:
             return False
-        if limit.target == LUCI.name and limit.effect != MAY_STOP:
+        if limit.effect == MAY_BE_WRONG or (limit.target == LUCI.name and limit.effect != MAY_STOP):
             return True
         # A file's own ops stay where onert merely stops on them. What we build ourselves should run.
         if node is None or node.origin is None or (limit.cause == "op" and node.op in _KEPT_FOR_NPUS):

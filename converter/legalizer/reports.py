@@ -69,8 +69,7 @@ def warnings(module: Module, policy: Policy, outcome: Outcome) -> list[Finding]:
     """luci's refusals and what may be wrong one by one, and one line for all that onert stops on."""
 
     def verdict(hit: Hit) -> tuple[Severity, str]:
-        is_curable = hit.limit.target == ONERT.name and not policy.is_strict
-        return "warning", f"pass --target onert, or {FIX_SHAPES}" if is_curable else own_remedy(module, hit)
+        return "warning", own_remedy(module, hit)
 
     stops = [hit for hit in outcome.hits if hit.limit.effect == STOPS]
     singled_out = [hit for hit in stops if hit.limit.target == LUCI.name]

@@ -119,3 +119,16 @@ def test_groups_that_only_the_size_of_an_input_reveals():
     source = tflite_bytes(form.module([(2, 5, 4, 6)], open_axes=[3]))
     expected = [run_model("litert", source, feed)[0] for feed in feeds]
     assert_same(run_model("onert", to_circle(source, target="onert"), *feeds), expected)
+
+
+@pytest.mark.parametrize("open_axes", [[3], [0, 1, 2, 3]])
+@pytest.mark.parametrize("depth", [1, 2])
+def test_by_default_such_groups_stop_the_model(depth, open_axes):
+    plain, grouped = floats(2, 5, 4, depth), floats(2, 5, 4, 2 * depth)
+    form = Form("CONV_2D", [Fed(plain), floats(6, 3, 3, depth), floats(6)], UNIT_STRIDES)
+    source = tflite_bytes(form.module([(2, 5, 4, 6)], open_axes=open_axes))
+    result = to_circle(source)
+    for runtime in ("onert", "litert"):
+        assert_same(run_model(runtime, result, [plain]), run_model("litert", source, [plain]))
+        with pytest.raises(RuntimeFailure):
+            run_model(runtime, result, [grouped])

@@ -36,16 +36,6 @@ def test_the_default_keeps_what_onert_merely_stops_on_and_warns_once():
     ]
 
 
-def test_the_default_warns_of_what_onert_gets_wrong_in_some_calls():
-    def summed():
-        x, y, z = (Value(name, "FLOAT32", (-1,)) for name in "xyz")
-        return Module([Graph("main", [x, y], [z], [Node("ADD", [x, y], [z])])])
-
-    counts, [warning] = converted(summed())
-    assert counts == {"ADD": 1} and warning.code == "target-values" and "--target onert" in warning.remedy
-    assert converted(summed(), target="onert")[1] == converted(summed(), target="luci")[1] == []
-
-
 def test_a_file_is_not_told_to_pass_an_option_for_graphs():
     x, y = (Value(name, "FLOAT64", (2,)) for name in "xy")
     _, warnings = converted(Module([Graph("main", [x], [y], [Node("NEG", [x], [y])])]))

@@ -135,19 +135,23 @@ def test_an_operand_of_known_shape_that_is_sized_at_run_time(op):
 BATCHES = ((1, 3), (3, 3), (3, 1), (2, 2))
 
 
-@pytest.mark.parametrize("target", ["onert", ["onert", "luci"]])
-def test_an_operand_that_is_broadcast_on_some_calls(target):
-    feeds = [[numbers(first, 4), numbers(second, 4) * 2] for first, second in BATCHES]
-    assert_fault_is_removed(built(lambda b, x, y: b.sub(x, y), ROWS, ROWS), feeds, target=target)
+@pytest.mark.parametrize("target", [None, "onert", ["onert", "luci"]])
+@pytest.mark.parametrize("dims", [(4,), (2, 1, 2, 2), (2, 1, 2, 1, 2)])
+@pytest.mark.parametrize(("op", "dtype"), [("SUB", "FLOAT32"), ("DIV", "FLOAT32"), ("ADD", "INT32"), ("MUL", "INT64")])
+def test_an_operand_that_is_broadcast_on_some_calls(op, dtype, dims, target):
+    feeds = [[(numbers(batch, *dims) * 9 + 20).astype(dtype.lower()) for batch in batches] for batches in BATCHES]
+    source = built(lambda b, x, y: b.binary(op, x, y), *[(dtype, (-1, *dims))] * 2)
+    assert_fault_is_removed(source, feeds, target=target)
 
 
-def test_a_quantized_operand_that_is_broadcast_on_some_calls():
+@pytest.mark.parametrize("target", [None, "onert"])
+def test_a_quantized_operand_that_is_broadcast_on_some_calls(target):
     halves = {"scale": (0.5,), "zero_point": (0,)}
     x, y, z = (converter.Value(name, "INT8", (-1, 4), quantization=halves) for name in "xyz")
     graph = converter.Graph("main", [x, y], [z], [converter.Node("ADD", [x, y], [z])])
     converter.save(converter.Module([graph]), file := io.BytesIO(), format="tflite")
     feeds = [[np.int8(numbers(first, 4) * 50), np.int8(numbers(second, 4) * 30)] for first, second in BATCHES]
-    assert_fault_is_removed(file.getvalue(), feeds, target="onert")
+    assert_fault_is_removed(file.getvalue(), feeds, target=target)
 
 
 def test_only_outputs_get_stand_ins_and_luci_refuses_them():

@@ -993,6 +993,16 @@ case(
     np.int32([LOWEST, -(2**30) - 1, -(2**30), -1, 0, 2**30 - 1, 2**30, HIGHEST]),
 )
 case(
+    "Histogram-int-at-run-time",
+    lambda x, limits: [
+        tf.histogram_fixed_width(x, limits, 8),
+        tf.histogram_fixed_width(x, limits * 0 + [LOWEST, HIGHEST], 4),
+        tf.histogram_fixed_width(*(tf.cast(part, tf.int64) * 2**32 for part in (x, limits * 0 + [LOWEST, HIGHEST])), 4),
+    ],
+    np.int32([LOWEST, -(2**30) - 1, -1, *range(2**30 - 2, 2**30 + 19), HIGHEST]),
+    np.int32([2**30, 2**30 + 16]),
+)
+case(
     "wide-strides",
     lambda x: [
         (

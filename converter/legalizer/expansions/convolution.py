@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from converter.building.builder import Builder, shape_of, static_dim
+from converter.building.builder import Builder, rank_of, shape_of, static_dim
 from converter.building.failure import Refusal
 from converter.building.weights import labelled, plain, shared
 from converter.building.windows import Taps
@@ -90,6 +90,17 @@ def _groups_as_images(b: Expander, node: Node, x: Value, weights: Value, bias: V
     own_groups = b.binary("FLOOR_DIV", b.mul(b.arange(filters), groups), filters)
     places = b.add(b.arange(filters), b.mul(own_groups, filters))
     return b.gather(b.reshape(joined, [batch, height, width, b.mul(groups, filters)]), places, 3)
+
+
+@expansion("CONV_2D", "the same after an op that stops unless there is one group", "open-groups")
+def _one_group_only(b: Expander, node: Node, x: Value, weights: Value, bias: Value) -> Value:
+    """A RESHAPE would do too, but with several open dims it makes all that follows dynamic."""
+    last, depth = rank_of(x) - 1, static_dim(weights, 3)
+    if depth == 1:
+        checked = b.expand_dims(b.op("SQUEEZE", x, squeeze_dims=(last,)), last)
+    else:
+        checked = b.op("SELECT_V2", b.constant(np.ones(depth, bool)), x, x)
+    return b.vary(node, [checked, weights, bias])
 
 
 @expansion("CONV_2D", "a PAD and VALID padding", "one-window", ANYTHING)

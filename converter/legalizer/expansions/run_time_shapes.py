@@ -5,8 +5,10 @@ from __future__ import annotations
 from converter.building.builder import rank_of
 from converter.building.carried import bind_captures
 from converter.building.copies import can_be_joined, loose_copy
+from converter.building.emitter import MAX_DIM
 from converter.building.rebuild import replay
 from converter.ir import Node, Value, is_static
+from converter.legalizer.expansions.integers import halves, whole
 from converter.legalizer.registry import ANYTHING, Expander, expansion
 from converter.targets import LUCI, ONERT
 from converter.targets.onert.shapes import UNEVENLY_SIZED, may_be_stretched
@@ -25,16 +27,20 @@ def _broadcast_each_time(b: Expander, node: Node, x: Value, y: Value) -> list[Va
     return replay(b, node, [loose_copy(b, x), y] if is_static(y.shape) else [x, loose_copy(b, y)])
 
 
-@expansion("ADD DIV MUL SUB", "the same on operands that selects have stretched", "cached-broadcast")
-def _stretched_beforehand(b: Expander, node: Node, x: Value, y: Value) -> list[Value] | None:
-    """A select broadcasts anew on each call, up to rank 4. It costs a pass over the data, but makes nothing dynamic."""
-    if max(rank_of(x), rank_of(y)) > 4:
-        return None
-    stretched = [
-        b.op("SELECT_V2", b.constant(True), own, other) if may_be_stretched(own, other) else own
-        for own, other in ((x, y), (y, x))
-    ]
-    return replay(b, node, [*stretched])
+@expansion("ADD DIV MUL SUB", "the same on operands that are stretched beforehand", "cached-broadcast")
+def _stretched_beforehand(b: Expander, node: Node, x: Value, y: Value) -> list[Value]:
+    """That costs a pass over the data, but makes nothing dynamic."""
+    pairs = ((x, y), (y, x))
+    return replay(b, node, [_stretched(b, own, other) if may_be_stretched(own, other) else own for own, other in pairs])
+
+
+def _stretched(b: Expander, own: Value, other: Value) -> Value:
+    """By an op that broadcasts anew on each call. A select of integers is none, since it becomes arithmetic."""
+    if own.dtype == "INT64":
+        return whole(b, *(_stretched(b, half, other) for half in halves(b, own)))
+    if own.dtype == "INT32":
+        return b.minimum(own, b.add(b.op("ZEROS_LIKE", b.int32(other)), MAX_DIM))
+    return b.op("SELECT_V2", b.constant(True), own, other)
 
 
 @expansion("SHAPE", "the same inside an IF, whose operands luci believes", "folded-shape", ANYTHING)

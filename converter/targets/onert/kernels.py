@@ -57,7 +57,7 @@ def _is_grouped(node: Node) -> bool:
 
 @ONERT.limit(
     "CONV_2D", "open-groups", MAY_BE_WRONG, "gives wrong values if a CONV_2D's open channels turn out to form groups",
-    is_on_request=True, remedy=FIX_SHAPES,
+    remedy=FIX_SHAPES,
 )  # fmt: skip
 def _may_be_grouped(node: Node) -> bool:
     return dim(data(node), 3) < 0 and dim(operand(node, 1), 0) > 1 and dim(operand(node, 1), 3) > 0

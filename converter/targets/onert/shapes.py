@@ -72,7 +72,7 @@ def may_be_stretched(own: Value | None, other: Value | None) -> bool:
 @ONERT.graph_limit(
     "ADD DIV MUL SUB", "cached-broadcast", MAY_BE_WRONG,
     "keeps the first call's broadcast, which goes wrong if an operand's dim is 1 in only some calls",
-    is_on_request=True, remedy=FIX_SHAPES, needs=ODD_SHAPE,
+    remedy=FIX_SHAPES, needs=ODD_SHAPE,
 )  # fmt: skip
 def _cached_broadcasts(survey: Survey) -> Iterator[Place]:
     """It is worked out again only once the result has changed its size, as it does if one input sizes both operands."""
@@ -80,7 +80,7 @@ def _cached_broadcasts(survey: Survey) -> Iterator[Place]:
         return
     for graph, node in survey.each("ADD DIV MUL SUB"):
         x, y = operand(node, 0), operand(node, 1)
-        if may_be_stretched(x, y) or may_be_stretched(y, x):
+        if x and ONERT.takes(node.op, x.dtype) and (may_be_stretched(x, y) or may_be_stretched(y, x)):
             bits = survey.once(sizing_inputs)
             if bits.get(x) != bits.get(y) and survey.once(dynamism).surely.isdisjoint(node.outputs):
                 yield graph, node, None

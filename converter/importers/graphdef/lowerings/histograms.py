@@ -42,6 +42,8 @@ def _histogram(b: Builder, node: TfNode, x: Value, limits: Value, count: Value) 
     if known is not None and bins and known[0] < known[1]:
         b.session.spend(bins)
         places = count_up_to(b, b.constant(_edges(known, bins)), x)
+    elif x.dtype.startswith("INT"):
+        places = _bins_of_integers(b, b.cast(x, "INT64"), b.cast(limits, "INT64"), count)
     elif bins and bins > _MAX_BINS_AT_RUN_TIME:
         message = f"with a range that is not constant, float32 is exact for only {_MAX_BINS_AT_RUN_TIME:,} bins"
         raise Refusal(message, f"pin {limits.name!r} with --set")
@@ -74,6 +76,17 @@ def _bins_at_run_time(b: Builder, x: Value, limits: Value, count: Size) -> Value
     for value, start, stop in zip(*(_halves(b, side) for side in (x, low, high)), strict=True):
         sides.append(b.sub(b.sub(b.mul(value, bins), b.mul(start, b.sub(bins, edge))), b.mul(stop, edge)))
     return b.clip(b.sub(b.int32(edge), b.int32(b.less(b.add(*sides), 0))), 0, b.sub(count, 1))
+
+
+def _bins_of_integers(b: Builder, x: Value, limits: Value, count: Size) -> Value:
+    """Likewise. The products may wrap round, but their difference is small and so exact."""
+    low, high = (b.element(limits, at) for at in (0, 1))
+    offset, span, bins = b.sub(b.clip(x, low, high), low), b.sub(high, low), b.int32(count)
+    signed = [b.cast(value, "FLOAT32") for value in (offset, span)]
+    share = b.div(*(b.select(b.less(value, 0), b.add(value, 2.0**64), value) for value in signed))
+    edge = b.int32(b.op("ROUND", b.mul(share, b.cast(bins, "FLOAT32"))))
+    side = b.sub(b.mul(offset, b.cast(bins, "INT64")), b.mul(span, b.cast(edge, "INT64")))
+    return b.clip(b.sub(edge, b.int32(b.less(side, 0))), 0, b.sub(count, 1))
 
 
 def _halves(b: Builder, x: Value) -> tuple[Value, Value]:

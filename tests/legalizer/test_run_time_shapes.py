@@ -144,6 +144,24 @@ def test_an_operand_that_is_broadcast_on_some_calls(op, dtype, dims, target):
     assert_fault_is_removed(source, feeds, target=target)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda b, x, y: b.mul(b.add(x, b.constant(numbers(3, 4))), x),
+        lambda b, x, y: b.mul(b.add(x, b.reduce("SUM", y, [0])), b.add(y, b.reduce("SUM", x, [0]))),
+    ],
+    ids=["fixed dim", "both inputs"],
+)
+def test_a_broadcast_between_tensors_that_come_from_the_same_inputs(function):
+    feeds = [[numbers(first, 4), numbers(second, 4) * 2] for first, second in BATCHES[:3]]
+    assert_fault_is_removed(built(function, ROWS, ROWS), feeds)
+
+
+def test_one_input_of_open_size_needs_no_stretching():
+    source = built(lambda b, x: b.add(b.op("EXP", x), x), ROWS)
+    assert ops_of(to_circle(source)) == ops_of(source)
+
+
 @pytest.mark.parametrize("target", [None, "onert"])
 def test_a_quantized_operand_that_is_broadcast_on_some_calls(target):
     halves = {"scale": (0.5,), "zero_point": (0,)}

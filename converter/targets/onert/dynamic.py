@@ -60,7 +60,7 @@ def dynamism(survey: Survey) -> Dynamism:
 
 
 def sizing_inputs(survey: Survey) -> dict[Value | None, int]:
-    """For each value, one bit for each input of open size that it is computed from."""
+    """For each value, one bit for each input of open size that it is computed from, through tensors of open size."""
     inputs = [value for value in survey.module.main.inputs if not is_static(value.shape)]
     flows = [flow for graph in survey.graphs for node in graph.nodes for flow in _flows(node)] if inputs else []
     bits: dict[Value | None, int] = {value: 1 << number for number, value in enumerate(inputs)}
@@ -71,7 +71,7 @@ def sizing_inputs(survey: Survey) -> dict[Value | None, int]:
     while pending:
         source = order[heappop(pending)]
         for value in (value for targets in following.get(source, ()) for value in targets):
-            if bits[source] & ~bits.get(value, 0):
+            if bits[source] & ~bits.get(value, 0) and not is_static(value.shape):
                 bits[value] = bits.get(value, 0) | bits[source]
                 heappush(pending, turns[value])
     return bits

@@ -63,10 +63,14 @@ def _static_indices(survey: Survey) -> Iterator[Place]:
     return _sized_by_other_operands(survey, "ONE_HOT")
 
 
-def may_be_stretched(own: Value | None, other: Value | None) -> bool:
-    """Whether an open dim of `own` may be 1 where that of `other` is not."""
+def _stretching_dims(own: Value | None, other: Value | None) -> list[int]:
+    """The dims of `other` that may not be 1 where an open dim of `own` is."""
     dims = [(dim(own, axis), dim(other, axis)) for axis in range(-min(rank(own), rank(other)), 0)]
-    return any(mine < 0 and theirs != 1 and (mine != theirs or mine == -1) for mine, theirs in dims)
+    return [theirs for mine, theirs in dims if mine < 0 and theirs != 1 and (mine != theirs or mine == -1)]
+
+
+def may_be_stretched(own: Value | None, other: Value | None) -> bool:
+    return bool(_stretching_dims(own, other))
 
 
 @ONERT.graph_limit(
@@ -75,14 +79,14 @@ def may_be_stretched(own: Value | None, other: Value | None) -> bool:
     remedy=FIX_SHAPES, needs=ODD_SHAPE,
 )  # fmt: skip
 def _cached_broadcasts(survey: Survey) -> Iterator[Place]:
-    """It is worked out again only once the result has changed its size, as it does if one input sizes both operands."""
+    """It is worked out anew only once the result changes its size, as it does if one input sizes both open dims."""
     if all(is_static(value.shape) for value in survey.module.main.inputs):
         return
     for graph, node in survey.each("ADD DIV MUL SUB"):
         x, y = operand(node, 0), operand(node, 1)
-        if x and ONERT.takes(node.op, x.dtype) and (may_be_stretched(x, y) or may_be_stretched(y, x)):
+        if x and ONERT.takes(node.op, x.dtype) and (dims := _stretching_dims(x, y) + _stretching_dims(y, x)):
             bits = survey.once(sizing_inputs)
-            if bits.get(x) != bits.get(y) and survey.once(dynamism).surely.isdisjoint(node.outputs):
+            if (max(dims) >= 0 or bits.get(x) != bits.get(y)) and survey.once(dynamism).surely.isdisjoint(node.outputs):
                 yield graph, node, None
 
 

@@ -33,7 +33,7 @@ _CALL = 'style=dashed, color="#7040b0", fontcolor="#7040b0", minlen=2'
 _LONGEST_NAME = 40
 _MOST_ELEMENTS = 4
 _MOST_WEIGHTS = 4
-# By `options_key`.
+# By an op's options and the types of its results, which decide the options that matter.
 _OptionLines = dict[object, list[str]]
 
 
@@ -119,7 +119,7 @@ def _cluster(graph: Graph, prefix: str, options: _OptionLines) -> list[str]:
 def _box(position: int, node: Node, weights: Mapping[int, Value], options: _OptionLines) -> str:
     """The results' names would make every box wide, so they are its tooltip."""
     words = [f"{position}  {notation.op_text(node.op, node.custom_code)}"]
-    if (key := notation.options_key(node)) not in options:
+    if (key := (notation.options_key(node), *[value.dtype for value in node.outputs])) not in options:
         text = " ".join(brief.option_words(node))
         options[key] = textwrap.wrap(text, _LONGEST_NAME, max_lines=3, placeholder=" ...")
     words += options[key]

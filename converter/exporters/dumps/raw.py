@@ -123,7 +123,7 @@ class _Printer:
             place = places[index] = f"tensor {number}:{index} {names[index]}"
             if name and len(name) > notation.LONGEST_LABEL:
                 place = f"tensor {number}:{index} {name_text(name)}"
-            key = shape, dtype, has_rank, signature, others and repr(others)
+            key = shape, dtype, has_rank, signature, repr(others) if others else None
             before, after = texts.get(key) or texts.setdefault(key, self._tensor_text(row))
             lines.append(f"  {place} {before}{buffer or 0}{after}")
             if quantization:
@@ -137,7 +137,7 @@ class _Printer:
         lines, texts = [], self._operator_texts
         for index, row in enumerate(rows):
             code, inputs, outputs, options, others = row
-            key = code, repr(options), others and repr(others)
+            key = code, repr(options), repr(others) if others else None
             text = texts.get(key) or texts.setdefault(key, self._operator_text(row))
             operands = _operands(places, "    ", inputs, outputs, others and others.get("intermediates"))
             lines.append(f"  operator {number}:{index} {text}{operands}")

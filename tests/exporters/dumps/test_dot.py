@@ -56,3 +56,12 @@ def test_a_name_is_drawn_as_it_is(name):
     value = scalar(name)
     picture = ElementTree.fromstring(render(Module([Graph(name, [value], [value])]), "svg"))
     assert f"in 0: {name}" in [text.text for text in picture.iter("{http://www.w3.org/2000/svg}text")]
+
+
+def test_equal_options_are_shown_only_for_the_type_that_they_matter_to():
+    nodes = []
+    for dtype in ("FLOAT32", "INT16"):
+        x, y = converter.Value("x", dtype, (2,)), converter.Value("y", dtype, (2,))
+        nodes.append(converter.Node("ADD", [x, x], [y], {"pot_scale_int16": False}))
+    drawing = converter.dump(converter.Module([converter.Graph("main", [], [], nodes)]), format="dot")
+    assert ["pot_scale_int16" in line for line in drawing.splitlines() if "ADD" in line] == [False, True]

@@ -42,6 +42,10 @@ def test_the_tables_by_index():
     ]
 
 
+def test_a_loaded_model_shows_the_tables_that_it_would_be_saved_with():
+    assert "  tensor 0:1 w FLOAT32 shape=[2], buffer=1" in raw_lines(converter.load(pack(add_model())))
+
+
 def test_a_tensor_and_an_operator_that_store_no_field():
     model = add_model()
     model.subgraphs[0].tensors.append(tflite.TensorT())

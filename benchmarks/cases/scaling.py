@@ -24,10 +24,13 @@ def scale(bench: Bench, what: str, maker: str, suffix: str, size: int, commands:
     stem = maker.partition(".")[2]
     models = bench.several_models(maker, {f"{stem}-{count}.{suffix}": [count] for count in (size, 10 * size)})
     costs = {}
+    # The first run to fill much memory may pay seconds for it in a virtual machine, so even a slow one is repeated.
+    runs, once_from = (4, 60) if stem == "weights" else (2, 2)
     for command in commands:
         name = " ".join(word for word in command.split() if "{" not in word and word not in ("-o", "--out-dir"))
         name = "convert to a recipe" if command == _TO_RECIPE else name
-        costs[name] = bench.measure(*(_fill(command, model, bench.out) for model in models), runs=2)
+        filled = (_fill(command, model, bench.out) for model in models)
+        costs[name] = bench.measure(*filled, runs=runs, once_from=once_from)
         print(f"{what}, {name}: {costs[name][0]} and {costs[name][1]}", file=sys.stderr)
     time, slowest = max((large.seconds / small.seconds, name) for name, (small, large) in costs.items())
     memory, largest = max((large.mebibytes / small.mebibytes, name) for name, (small, large) in costs.items())

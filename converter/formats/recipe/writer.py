@@ -15,7 +15,8 @@ from converter.ir import Constant
 
 _PER_LINE = 8
 _BASE64_LINE = 3 << 10
-_BASE64_CHUNK = _BASE64_LINE << 10
+# Small enough for the allocator to use the same memory again.
+_BASE64_CHUNK = _BASE64_LINE << 4
 _LONGEST_TEXT = 256
 
 

@@ -55,13 +55,13 @@ class _TensorIndices(dict[Value | None, int]):
     """A graph's tensor table, to which a value that it does not list is added at its first use."""
 
     def __init__(self, listed: Sequence[Value]) -> None:
-        self.table = [value for value in dict.fromkeys(listed) if not value.extra or "missing" not in value.extra]
+        self.table = [value for value in dict.fromkeys(listed) if not value.extra or value.missing_index is None]
         self.update(zip(self.table, count()))
         self[None] = -1
 
     def __missing__(self, value: Value) -> int:
-        if value.extra and "missing" in value.extra:
-            return int(value.extra["missing"])
+        if value.missing_index is not None:
+            return value.missing_index
         self[value] = len(self.table)
         self.table.append(value)
         return self[value]

@@ -84,6 +84,11 @@ class Value:
         return 0 in self.stored_dims
 
     @property
+    def missing_index(self) -> int | None:
+        """Set on the stand-in for a tensor that a file names but does not have. The importer has reported that."""
+        return self.extra.get("missing") if self.extra else None
+
+    @property
     def is_variable(self) -> bool:
         return bool(self.extra and self.extra.get("is_variable"))
 
@@ -164,6 +169,10 @@ class Graph:
         ordered = dict.fromkeys(found)
         ordered.pop(None, None)
         return list(ordered)  # type: ignore[arg-type]
+
+    def drop_unused_values(self) -> None:
+        listed, self.values = self.values, []
+        self.values = list(filter(set(self.all_values()).__contains__, listed))
 
     def callees(self) -> Iterator[Graph]:
         return _called_by([self])

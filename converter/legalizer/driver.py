@@ -134,9 +134,9 @@ class Legalizer:
         """A tensor that nothing uses can still stop a loader."""
         changed = False
         for graph in {hit.graph for hit in hits if hit.node is None and hit.limit not in self._scanner.graph_limits}:
-            listed, graph.values = graph.values, []
-            graph.values = list(filter(set(graph.all_values()).__contains__, listed))
-            changed |= len(graph.values) < len(listed)
+            count = len(graph.values)
+            graph.drop_unused_values()
+            changed |= len(graph.values) < count
         return changed
 
     def _repair(self, hits: list[Hit]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from converter.errors import Finding, Severity, first_few, grouped
 from converter.ir import Graph, Module, Node, is_static
@@ -16,10 +16,10 @@ _MOST_KINDS = 8
 
 
 def describe(
-    module: Module, hits: Iterable[Hit], verdict: Callable[[Hit], tuple[Severity, str]], obstacles: Mapping[Hit, str]
+    module: Module, hits: Sequence[Hit], verdict: Callable[[Hit], tuple[Severity, str]], obstacles: Mapping[Hit, str]
 ) -> list[Finding]:
     """`verdict` gives each hit's severity and remedy."""
-    labels, findings = module.graph_labels(), []
+    labels, findings = module.graph_labels() if hits else {}, []
     positions: dict[Graph, dict[Node, int]] = {}
     for hit in hits:
         node, message = hit.node, str(hit.limit)
@@ -59,7 +59,7 @@ def refusals(module: Module, policy: Policy, outcome: Outcome) -> list[Finding]:
             return "error", "pass --exact to keep the op as it is"
         return "error", own_remedy(module, hit)
 
-    found = describe(module, (hit for hit in outcome.hits if policy.forbids(hit.limit)), verdict, outcome.obstacles)
+    found = describe(module, [hit for hit in outcome.hits if policy.forbids(hit.limit)], verdict, outcome.obstacles)
     return [
         finding._replace(code="misread-option") if finding.code == "target-option" else finding for finding in found
     ]
@@ -67,16 +67,12 @@ def refusals(module: Module, policy: Policy, outcome: Outcome) -> list[Finding]:
 
 def warnings(module: Module, policy: Policy, outcome: Outcome) -> list[Finding]:
     """luci's refusals and what may be wrong one by one, and one line for all that onert stops on."""
-
-    def verdict(hit: Hit) -> tuple[Severity, str]:
-        return "warning", own_remedy(module, hit)
-
     stops = [hit for hit in outcome.hits if hit.limit.effect == STOPS]
     singled_out = [hit for hit in stops if hit.limit.target == LUCI.name]
     # luci goes wrong only in its optional passes, but onert in any run.
     doubtful = (hit for hit in outcome.hits if hit.limit.effect == MAY_BE_WRONG)
     singled_out += [hit for hit in doubtful if policy.is_strict or hit.limit.target == ONERT.name]
-    found = describe(module, singled_out, verdict, outcome.obstacles) if singled_out else []
+    found = describe(module, singled_out, lambda hit: ("warning", own_remedy(module, hit)), outcome.obstacles)
     flex = dict.fromkeys(hit.node for hit in stops if hit.node and (hit.node.custom_code or "").startswith("Flex"))
     remedy = "convert the TensorFlow model itself, or replace the op"
     for code, count in Counter(node.custom_code for node in flex).items():

@@ -45,7 +45,7 @@ def set_ports(graph: Graph, inputs: list[Value], outputs: list[Value], is_pinned
             )
         graph.inputs = [*(inputs or needed), *(state.input for state in states)]
         graph.outputs = [*graph.outputs, *(state.output for state in states)]
-    _drop_unused_tensors(graph)
+    graph.drop_unused_values()
 
 
 def _keep_needed(graph: Graph, keeps_effects: bool, carried: Mapping[Value, Value]) -> None:
@@ -63,12 +63,7 @@ def _keep_needed(graph: Graph, keeps_effects: bool, carried: Mapping[Value, Valu
         roots = [node for node in init.nodes if _is_writer(node) and _meet(state.touched(init, node), read)]
         kept = state.needed(init, roots, {})
         init.nodes = [node for node in init.nodes if node in kept]
-        _drop_unused_tensors(init)
-
-
-def _drop_unused_tensors(graph: Graph) -> None:
-    listed, graph.values = graph.values, []
-    graph.values = list(filter(set(graph.all_values()).__contains__, listed))
+        init.drop_unused_values()
 
 
 def make_main(module: Module, graph: Graph) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from converter.building.emitter import produced_by
 from converter.building.rewriter import Patterns, Rewriter
 from converter.ir import Node, Value
 from converter.ir.options import fused_activation
@@ -27,8 +28,8 @@ _GELU = {
 
 
 def _source(value: Value | None, *ops: str) -> Node | None:
-    node = value and value.producer
-    return node if node and node.op in ops and not fused_activation(node) else None
+    node = produced_by(value, *ops)
+    return node if node and not fused_activation(node) else None
 
 
 def _factors(node: Node, depth: int = 2) -> list[Value]:

@@ -35,7 +35,7 @@ class _Checker(ShapeInference):
     def of_node(self, graph: Graph, node: Node) -> list[Shape]:
         shapes = [*map(self.declared, node.outputs)]
         for value in node.inputs:
-            if value and value.extra and "missing" in value.extra:
+            if value and value.extra and value.missing_index is not None:
                 return shapes
         try:
             inferred = inferred_types(node)

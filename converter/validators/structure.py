@@ -36,14 +36,9 @@ def check_structure(module: Module, labels: dict[Graph, str]) -> Iterator[Findin
                 fitting.add(kind)
     for signature in module.signatures:
         for name, value in signature.inputs + signature.outputs:
-            if value not in members[signature.graph] and not _is_stand_in(value):
+            if value not in members[signature.graph] and value.missing_index is None:
                 message = f"{name!r} is {value!r}, which is not in the signature's subgraph"
                 yield Finding("signature", message, node=f"signature {signature.key!r}")
-
-
-def _is_stand_in(value: Value) -> bool:
-    """The importer made it for an index that is out of range, and has reported that."""
-    return "missing" in (value.extra or ())
 
 
 def _needs_no_producer(value: Value) -> bool:
@@ -76,7 +71,7 @@ def _check_order(graph: Graph, label: str) -> Iterator[Finding]:
                     yield Finding(code, message, severity, label, f"op {at} {node.label}")
         for position, value in enumerate(node.outputs):
             has_value = value in defined or value.data is not None
-            if has_value and value not in seen_redefined and not value.is_variable and not _is_stand_in(value):
+            if has_value and value not in seen_redefined and not value.is_variable and value.missing_index is None:
                 seen_redefined.add(value)
                 message = f"output {position}, {value!r}, already has a value"
                 yield Finding("redefined-value", message, "warning", label, f"op {at} {node.label}")
@@ -125,7 +120,7 @@ def _constant_problem(
     dims = value.stored_dims if value.stored_shape else value.shape or ()
     kind = ""
     if extra:
-        if "compression_type" in extra or _is_stand_in(value):
+        if "compression_type" in extra or value.missing_index is not None:
             return None
         if (extra.get("sparsity") or {}).get("dim_metadata"):
             kind, dims = f"a sparse {format_type(value.dtype, dims)}", (_stored_elements(extra["sparsity"]),)

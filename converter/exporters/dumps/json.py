@@ -111,8 +111,8 @@ def tensor_record(value: Value, indices: Mapping[Value, int]) -> Record:
         record["quantization"] = plain(quantization, indices)
     if others := notation.other_fields(value):
         record.update(plain(others))
-    if value.extra and "missing" in value.extra:
-        record["missing"] = value.extra["missing"]
+    if value.missing_index is not None:
+        record["missing"] = value.missing_index
     return record
 
 

@@ -190,14 +190,9 @@ def holds_data(value: Value) -> bool:
     return value.data is not None and value.data.nbytes > 0
 
 
-def is_missing(value: Value) -> bool:
-    """Whether it stands in for a tensor that the file names but does not have."""
-    return value.extra is not None and "missing" in value.extra
-
-
 def origin(value: Value) -> str:
     """What a value is, given that no op makes it and that it is no input."""
-    if is_missing(value):
+    if value.missing_index is not None:
         return "missing"
     if holds_data(value):
         return f"const {constant_text(value)}"

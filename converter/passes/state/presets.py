@@ -18,6 +18,5 @@ def take_presets(module: Module, presets: set[Node]) -> bool:
                     node.outputs[0].data, has_data = Value.constant("", array).data, True
         if removed:
             graph.nodes = [node for node in graph.nodes if node not in removed]
-            listed, graph.values = graph.values, []
-            graph.values = list(filter(set(graph.all_values()).__contains__, listed))
+            graph.drop_unused_values()
     return has_data

@@ -75,7 +75,7 @@ def _bins_at_run_time(b: Builder, x: Value, limits: Value, count: Size) -> Value
     sides = []
     for value, start, stop in zip(*(_halves(b, side) for side in (x, low, high)), strict=True):
         sides.append(b.sub(b.sub(b.mul(value, bins), b.mul(start, b.sub(bins, edge))), b.mul(stop, edge)))
-    return b.clip(b.sub(b.int32(edge), b.int32(b.less(b.add(*sides), 0))), 0, b.sub(count, 1))
+    return _bin_beside(b, b.int32(edge), b.add(*sides), count)
 
 
 def _bins_of_integers(b: Builder, x: Value, limits: Value, count: Size) -> Value:
@@ -86,6 +86,11 @@ def _bins_of_integers(b: Builder, x: Value, limits: Value, count: Size) -> Value
     share = b.div(*(b.select(b.less(value, 0), b.add(value, 2.0**64), value) for value in signed))
     edge = b.int32(b.op("ROUND", b.mul(share, b.cast(bins, "FLOAT32"))))
     side = b.sub(b.mul(offset, b.cast(bins, "INT64")), b.mul(span, b.cast(edge, "INT64")))
+    return _bin_beside(b, edge, side, count)
+
+
+def _bin_beside(b: Builder, edge: Value, side: Value, count: Size) -> Value:
+    """The bin below the edge where `side` is negative, and else the one above it."""
     return b.clip(b.sub(edge, b.int32(b.less(side, 0))), 0, b.sub(count, 1))
 
 
